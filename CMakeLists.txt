@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(reprise VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Replays coding-agent sessions against LLM servers")
+
+option(REPRISE_TESTS "Build the unit tests" OFF)
+option(REPRISE_WERROR "Treat warnings as errors" OFF)
+set(REPRISE_SANITIZE "" CACHE STRING "Value of -fsanitize, such as address,undefined")
+
+include(cmake/toolchain.cmake)
+include(cmake/part.cmake)
+include(cmake/libraries.cmake)
+
+foreach(folder base traces synth metrics replay/schedule replay/engine replay/wire replay/net
+               replay/run tools)
+  add_subdirectory(${folder})
+endforeach()
+
+if(REPRISE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,31 @@
+// Errors say where, what, and what to do. They are thrown, and main prints them once.
+#pragma once
+
+#include <cstddef>
+#include <stdexcept>
+#include <string>
+
+namespace reprise {
+
+struct Where {
+  std::string file;
+  std::size_t line = 0;  // From 1; 0 stands for the whole file.
+
+  std::string text() const { return line == 0 ? file : file + ":" + std::to_string(line); }
+};
+
+// Bad usage or input: exit status 2.
+struct InputError : std::runtime_error {
+  InputError(const std::string& problem, const std::string& remedy)
+      : runtime_error{problem + "\n  " + remedy} {}
+  InputError(const Where& at, const std::string& problem, const std::string& remedy)
+      : InputError{at.text() + ": " + problem, remedy} {}
+};
+
+// Work that could not start or go on: exit status 1.
+struct RunError : std::runtime_error {
+  RunError(const std::string& problem, const std::string& remedy)
+      : runtime_error{problem + "\n  " + remedy} {}
+};
+
+}  // namespace reprise

@@ -1,0 +1,65 @@
+// What was measured of one request, by the network client or in virtual time.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/units.hpp"
+
+namespace reprise {
+
+enum class Phase : std::uint8_t { warmup, profiling };
+
+// Every request ends in exactly one of these.
+enum class Outcome : std::uint8_t {
+  ok,
+  failed,
+  empty,      // A well-formed reply without content: a failure, but none that aborts a warmup.
+  overflow,   // The server refused the prompt as longer than its context.
+  cancelled,  // We ended it.
+};
+
+// As the server reported it. Absent means unknown, never 0.
+struct Usage {
+  std::optional<Tokens> prompt;      // Includes `cached`.
+  std::optional<Tokens> completion;  // Includes `reasoning`.
+  std::optional<Tokens> cached;
+  std::optional<Tokens> reasoning;
+  bool operator==(const Usage&) const = default;
+};
+
+struct Failure {
+  int status = 0;       // HTTP status; 0 if there was none.
+  std::string type;     // Our name for the cause, such as "connect_timeout" or "stream_error".
+  std::string message;  // The server's own words, where it had any.
+  bool operator==(const Failure&) const = default;
+};
+
+struct Reply {
+  Outcome outcome = Outcome::ok;
+  Failure failure;  // Set unless the outcome is ok.
+  Usage usage;
+  std::string finish_reason;
+
+  Time start;                        // Body ready, before connecting and uploading.
+  std::optional<Time> connected;     // Only on a new connection; after the TLS handshake.
+  std::optional<Time> uploaded;      // Last byte of the request handed to the kernel.
+  std::optional<Time> headers;       // Status line and headers read.
+  std::optional<Time> first_token;   // First content event; reasoning counts.
+  std::optional<Time> first_answer;  // First content event that is not only reasoning.
+  std::optional<Time> last_token;    // Last content event.
+  std::optional<Time> last_event;    // Last event of any kind.
+  Time end;                          // End of the body, or of the attempt.
+
+  // Between consecutive content events, in microseconds. Rounded so that their sum does not drift.
+  std::vector<std::uint32_t> gaps_us;
+
+  std::int64_t bytes_sent = 0;
+  std::int64_t bytes_received = 0;
+  bool reused_connection = false;
+  bool resent = false;  // A reused connection closed before any byte of the reply.
+};
+
+}  // namespace reprise

@@ -1,0 +1,11 @@
+# reprise_part(NAME [USES parts...] [LIBRARIES libraries...])
+# Makes the static library reprise_NAME from every source file below the current folder.
+function(reprise_part name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(TRANSFORM arg_USES PREPEND reprise_)
+  add_library(reprise_${name} STATIC ${sources} ${PROJECT_BINARY_DIR}/empty.cpp)
+  target_include_directories(reprise_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(reprise_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LIBRARIES})
+endfunction()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cpp CONTENT "")

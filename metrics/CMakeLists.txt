@@ -1,0 +1,1 @@
+reprise_part(metrics USES base LIBRARIES simdjson::simdjson)

@@ -1,0 +1,63 @@
+// What a summary needs beside the records. Saved as run.json when a run starts and as it changes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/units.hpp"
+
+namespace reprise {
+
+enum class Ending : std::uint8_t {
+  running,  // Also what a killed run leaves.
+  completed,
+  interrupted,
+  aborted,
+};
+
+struct ClientLoad {
+  std::size_t threads = 1;
+  double busiest_thread_cpu = 0;  // Share of one core during the window.
+  Duration loop_lag_p99{};        // How late a periodic timer fired.
+  Duration loop_lag_max{};
+};
+
+struct RunInfo {
+  std::string version = REPRISE_VERSION;
+  std::string salt;  // Random per run: the benchmark id, and the source of cache-bust markers.
+  std::uint64_t seed = 0;
+  std::int64_t epoch_ns = 0;  // The wall clock at Time{}.
+  bool simulated = false;
+
+  std::string scenario;                   // Empty: the run is no submission.
+  std::vector<std::string> broken_locks;  // Of the scenario, under --unsafe-override.
+  std::string settings_json = "{}";       // An object of the flags in force, without secrets.
+
+  std::vector<std::string> urls;
+  std::vector<std::string> models;
+  std::string endpoint_type;
+  std::size_t concurrency = 1;
+  int chips = 0;  // 0: not given.
+  Duration window{};
+  Duration slice = std::chrono::seconds{1};  // Step of time series.
+
+  std::string corpus_name;
+  std::string hf_dataset;  // OWNER/NAME, if the corpus came from the hub.
+  std::string corpus_checksum;
+  std::size_t traces = 0;
+  std::size_t traces_too_long = 0;
+  std::string tokenizer_name;
+  std::string tokenizer_checksum;
+
+  std::optional<Time> profiling_start;
+  std::optional<Time> profiling_end;  // After the drain.
+  Ending ending = Ending::running;
+  std::string ending_reason;  // For people, unless completed.
+  std::optional<ClientLoad> client;
+  std::vector<std::string> notes;  // Warnings that belong with the result.
+};
+
+}  // namespace reprise

@@ -1,0 +1,1 @@
+reprise_part(run USES net schedule metrics LIBRARIES yaml-cpp)

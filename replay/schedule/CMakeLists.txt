@@ -1,0 +1,1 @@
+reprise_part(schedule USES traces)

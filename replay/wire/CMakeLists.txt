@@ -1,0 +1,1 @@
+reprise_part(wire USES synth LIBRARIES Boost::headers simdjson::simdjson)

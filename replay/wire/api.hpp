@@ -1,0 +1,30 @@
+// An LLM server's API: how a request is laid out, and what the events of its reply mean.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/units.hpp"
+#include "synth/body.hpp"
+
+namespace reprise {
+
+struct BodyOptions {
+  std::string model;
+  Tokens max_output;
+  bool legacy_max_tokens = false;  // Chat: send `max_tokens`, not `max_completion_tokens`.
+  bool token_ids = false;          // Completions: send the prompt as ids.
+  // A JSON object, or empty. Its fields are added to the body, and replace ours of the same name.
+  std::string extra_fields;
+};
+
+struct Api {
+  std::string_view name;  // As --endpoint-type takes it.
+  std::string_view path;  // Such as /v1/chat/completions.
+  void (*lay_out)(Body& body, const BodyOptions& options);
+};
+
+// "chat", "completions", "messages" or "responses". Throws InputError.
+const Api& find_api(std::string_view name);
+
+}  // namespace reprise

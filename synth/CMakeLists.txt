@@ -1,0 +1,1 @@
+reprise_part(synth USES traces LIBRARIES simdjson::simdjson PkgConfig::xxhash)

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/fetch.hpp"
+
+namespace reprise {
+
+using TokenId = std::int32_t;
+
+class Tokenizer {
+ public:
+  virtual ~Tokenizer() = default;
+
+  // Adds no special tokens.
+  virtual std::vector<TokenId> encode(std::string_view text) const = 0;
+
+  // Equal for tokenizers that encode alike; recorded in results and used as a cache key.
+  virtual std::string checksum() const = 0;
+};
+
+// A file, a folder or a Hugging Face name; "builtin" is that of the simulated engine and needs
+// no file. Throws InputError.
+std::unique_ptr<Tokenizer> load_tokenizer(const std::string& name,
+                                          const std::string& revision = "main");
+
+// Counts with the /tokenize route below `root_url`. Null if the server has none.
+std::unique_ptr<Tokenizer> server_tokenizer(const std::string& root_url, const std::string& model,
+                                            const Access& access);
+
+}  // namespace reprise

@@ -1,0 +1,158 @@
+#include "tools/cli/flags.hpp"
+
+#include <CLI/CLI.hpp>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "tools/cli/command.hpp"
+
+namespace reprise {
+namespace {
+
+const char* const kRareSection = "Rarely needed";
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t replace = diagonal + (c == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replace, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+InputError unknown_word(CLI::App& app, const std::string& path, const std::string& typed) {
+  const std::string word = printable(typed.substr(0, typed.find('=')), 80);
+  std::vector<std::string> known;
+  for (const CLI::App* sub : app.get_subcommands({})) known.push_back(sub->get_name());
+  for (const CLI::Option* option : app.get_options()) {
+    for (const auto& name : option->get_lnames()) known.push_back("--" + name);
+  }
+  const auto distance = [&](const std::string& name) {
+    return word.size() > 4 && name.starts_with(word) ? 1 : edit_distance(word, name);
+  };
+  const auto nearest =
+      std::min_element(known.begin(), known.end(),
+                       [&](const auto& a, const auto& b) { return distance(a) < distance(b); });
+  const std::string guess = distance(*nearest) <= 2 ? "Did you mean " + *nearest + "? " : "";
+  return {fmt::format("{} does not take {}", path, word),
+          fmt::format("{}See {} --help.", guess, path)};
+}
+
+// One line per flag, under the first of its long names.
+class HelpFormatter : public CLI::Formatter {
+ public:
+  explicit HelpFormatter(const bool& all) : all_{&all} { column_width(36); }
+
+  std::string make_group(std::string group, bool is_positional,
+                         std::vector<const CLI::Option*> options) const override {
+    if (group == kRareSection && !*all_) return "\nMore flags: --help-all\n";
+    return CLI::Formatter::make_group(group, is_positional, options);
+  }
+  std::string make_option_name(const CLI::Option* option, bool is_positional) const override {
+    if (is_positional || *all_) return CLI::Formatter::make_option_name(option, is_positional);
+    const auto& letters = option->get_snames();
+    return (letters.empty() ? "" : "-" + letters.front() + ", ") + option->get_name();
+  }
+  std::string make_option_opts(const CLI::Option* option) const override {
+    const bool takes_value = option->nonpositional() && option->get_items_expected_max() > 0;
+    return takes_value ? " " + option->get_type_name() : "";
+  }
+
+ private:
+  const bool* all_;
+};
+
+}  // namespace
+
+Flag& Flag::required() {
+  option_->required();
+  return *this;
+}
+
+Flag& Flag::repeatable(bool greedy) {
+  option_->take_all();
+  if (greedy) option_->expected(1, -1)->allow_extra_args();
+  return *this;
+}
+
+Flag& Flag::environment(const std::string& variable) {
+  option_->envname(variable);
+  return *this;
+}
+
+Flag Flags::parsed(const std::string& names, const std::string& value, const std::string& help,
+                   const std::function<void(const std::string&)>& parse) {
+  const std::string name =
+      split(names.substr(names.starts_with("--") ? 0 : names.find(',') + 1), ',')[0];
+  const auto each = [parse, name](const CLI::results_t& values) {
+    try {
+      for (const std::string& typed : values) parse(typed);
+    } catch (const InputError& error) {
+      const std::string text = error.what();
+      const std::size_t cut = text.find("\n  ");
+      throw InputError{{name}, text.substr(0, cut), text.substr(cut + 3)};
+    }
+    return true;
+  };
+  CLI::Option* option = app_->add_option(names, CLI::callback_t{each}, help);
+  return Flag{
+      option->type_name(value)->take_last()->group(section_.empty() ? kRareSection : section_)};
+}
+
+Flag Flags::toggle(const std::string& names, bool& to, const std::string& help) {
+  return Flag{app_->add_flag(names, to, help)->group(section_.empty() ? kRareSection : section_)};
+}
+
+bool Flags::given(const std::string& name) const {
+  const CLI::Option* option = app_->get_option_no_throw(name);
+  return option != nullptr && option->count() > 0;
+}
+
+int run_command_line(int argc, const char* const* argv) {
+  CLI::App app{"Replays coding-agent sessions against LLM servers.", "reprise"};
+  bool all_help = std::find(argv, argv + argc, std::string_view{"--help-all"}) != argv + argc;
+  app.formatter(std::make_shared<HelpFormatter>(all_help));
+  app.set_help_flag("-h,--help,--help-all", "Show this help");
+  app.set_version_flag("--version", "reprise " REPRISE_VERSION, "Show the version");
+  app.allow_extras()->require_subcommand(0, 1);
+
+  std::map<const CLI::App*, Action> actions;
+  std::sort(Command::all().begin(), Command::all().end(),
+            [](const Command* a, const Command* b) { return a->name < b->name; });
+  for (const Command* command : Command::all()) {
+    const std::vector<std::string> words = split(command->name, ' ');
+    CLI::App* parent = words.size() > 1 ? app.get_subcommand(words.front()) : &app;
+    CLI::App* sub = parent->add_subcommand(words.back(), std::string{command->summary});
+    sub->footer(fmt::format("Example:\n  {}", command->example));
+    Flags flags{*sub};
+    actions[sub] = command->define(flags);
+  }
+
+  std::string problem;
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    problem = error.what();
+  }
+  std::string path = "reprise";
+  for (CLI::App* at = &app;; at = at->get_subcommands().front(), path += " " + at->get_name()) {
+    // A mistyped flag comes first: it is the likely cause of any other complaint.
+    if (!at->remaining().empty()) throw unknown_word(*at, path, at->remaining().front());
+    if (!at->get_subcommands().empty()) continue;
+    if (!problem.empty()) throw InputError{problem, fmt::format("See {} --help.", path)};
+    if (at != &app) return actions.at(at)();
+    fmt::print(stderr, "{}", app.help());
+    return 2;
+  }
+}
+
+}  // namespace reprise

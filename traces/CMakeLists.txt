@@ -1,0 +1,1 @@
+reprise_part(traces USES base LIBRARIES simdjson::simdjson PkgConfig::xxhash PkgConfig::zstd)

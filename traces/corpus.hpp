@@ -1,0 +1,30 @@
+// The plans that a run replays.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.hpp"
+#include "traces/plan.hpp"
+
+namespace reprise {
+
+struct CorpusLimits {
+  std::optional<Tokens> max_context;      // Drops each whole trace whose peak is above it.
+  std::optional<std::size_t> max_traces;  // Then keeps the first ones.
+  std::optional<Tokens> max_output;       // Caps `out`, except in subagents, before the above.
+};
+
+struct Corpus {
+  std::vector<Plan> plans;   // In load order; never empty.
+  std::size_t too_long = 0;  // Traces that max_context dropped.
+  std::string checksum;      // Of the kept traces, whatever format they came in.
+};
+
+// Takes files or folders in any format. Throws InputError, also when no trace is left.
+Corpus load_corpus(const std::vector<Path>& inputs, const CorpusLimits& limits = {});
+Corpus make_corpus(const std::vector<Trace>& traces, const CorpusLimits& limits = {});
+
+}  // namespace reprise

@@ -1,0 +1,82 @@
+// A trace as it is replayed: conversations, the edges between them, and each turn's messages.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/units.hpp"
+#include "traces/block_ids.hpp"
+#include "traces/trace.hpp"
+
+namespace reprise {
+
+enum class Role : std::uint8_t { system, user, assistant };
+
+// The blocks at positions [begin, end) of its turn's ids, then `tail` tokens of filler.
+struct Message {
+  Role role = Role::user;
+  Blocks begin;
+  Blocks end;
+  Tokens tail;
+  bool operator==(const Message&) const = default;
+};
+
+struct TurnRef {
+  std::size_t conversation = 0;
+  std::size_t turn = 0;
+  auto operator<=>(const TurnRef&) const = default;
+};
+
+struct Turn {
+  std::vector<std::size_t> source;  // Index in the trace's entries, then in each subagent's.
+  Duration start{};                 // Recorded.
+  Duration api_time{};              // Recorded; 0 if missing.
+  Duration delay{};                 // From the end of the previous turn; 0 for the first.
+  std::size_t model = 0;            // Sent as served model number `model` mod their count.
+  Tokens in;
+  Tokens out;  // At least 1.
+  BlockIds ids;
+  Blocks ideal_hits;               // Leading ids seen earlier in the trace, out of ids.size().
+  std::vector<TurnRef> waits_for;  // Turns of other conversations that must have ended.
+};
+
+enum class ConversationKind : std::uint8_t { root, side_chain, subagent };
+
+struct Conversation {
+  std::string id;
+  ConversationKind kind = ConversationKind::root;  // A subagent's side chains count as subagent.
+  std::vector<Turn> turns;                         // Never empty.
+};
+
+// Conversations that one turn of their parent spawns and, usually, a later one joins.
+struct Group {
+  std::size_t parent = 0;
+  std::vector<std::size_t> children;
+  std::size_t spawn_turn = 0;
+  std::optional<std::size_t> join_turn;  // None: the children run in the background.
+  Duration start{};                      // Recorded.
+  // The children's clocks start when the spawn turn is sent, not when it returns.
+  bool overlaps_spawn_turn = false;
+};
+
+struct Plan {
+  std::string trace_id;
+  std::string shared_scope;  // As in Trace.
+  Tokens block_size = kDefaultBlockSize;
+  Tokens peak_context;
+  // The root comes first and a parent before its children. All but the root are in one group.
+  std::vector<Conversation> conversations;
+  std::vector<Group> groups;
+
+  const Turn& turn(TurnRef at) const { return conversations[at.conversation].turns[at.turn]; }
+
+  // Their tokens total the turn's `in`. None is empty.
+  std::vector<Message> messages(TurnRef at) const;
+};
+
+Plan make_plan(const Trace& trace);
+
+}  // namespace reprise
