@@ -16,8 +16,9 @@ class EventLoop {
   ~EventLoop();
 
   Time now() const { return Time{std::chrono::steady_clock::now() - origin_}; }
+  std::chrono::steady_clock::time_point origin() const { return origin_; }
 
-  // Returns after stop(), and only then.
+  // Returns after stop(), and only then. It may be run again.
   void run();
 
   // These two may be called from any thread.
