@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/files.hpp"
 #include "base/units.hpp"
 
 namespace reprise {
@@ -59,5 +60,13 @@ struct RunInfo {
   std::optional<ClientLoad> client;
   std::vector<std::string> notes;  // Warnings that belong with the result.
 };
+
+inline constexpr const char* kRunInfoFile = "run.json";
+
+// Replaces run.json in one step. Throws RunError.
+void save_run_info(const Path& folder, const RunInfo& info);
+
+// Throws InputError if the folder holds no run, or one in a newer format.
+RunInfo load_run_info(const Path& folder);
 
 }  // namespace reprise

@@ -1,0 +1,36 @@
+// Reads servers' Prometheus endpoints during a run, off the timing path.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/fetch.hpp"
+#include "base/files.hpp"
+
+namespace reprise {
+
+// Samples go to a file in `folder` as they are taken, where summarize() finds them. An endpoint
+// that is missing, or a file that cannot be written, never fails the run.
+class ServerScraper {
+ public:
+  // Each URL is a server's root or a full metrics URL. `origin` is the run's Time{}.
+  ServerScraper(std::vector<std::string> urls, Access access, const Path& folder,
+                std::chrono::steady_clock::time_point origin);
+  ServerScraper(const ServerScraper&) = delete;
+  ServerScraper& operator=(const ServerScraper&) = delete;
+  ~ServerScraper();
+
+  // Does not block. Call it when the window opens.
+  void scrape_now();
+
+  // Takes a last sample.
+  void stop();
+
+ private:
+  class Worker;
+  std::unique_ptr<Worker> worker_;
+};
+
+}  // namespace reprise

@@ -1,0 +1,96 @@
+// A run's result, as a function of its saved files alone.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.hpp"
+#include "metrics/run_info.hpp"
+#include "metrics/server/server_summary.hpp"
+#include "metrics/statistics.hpp"
+
+namespace reprise {
+
+inline constexpr const char* kSummaryFile = "profile_export_aiperf.json";
+
+// Over the successful requests of the profiling phase.
+struct Headline {
+  // Tokens/s per user: 1000 / that percentile of full-response ITL in ms, so P90 is the slow tail.
+  Figure interactivity_p50;
+  Figure interactivity_p75;
+  Figure interactivity_p90;
+  Figure e2e_interactivity_p90;  // The same of request latency / output tokens.
+
+  // Of all chips, cached tokens included, from the first start to the last event: InferenceX's.
+  Figure total_tokens_per_s;
+  Figure input_tokens_per_s;
+  Figure output_tokens_per_s;
+
+  Figure ttft_p50_ms;
+  Figure ttft_p90_ms;
+  Figure ttft_p99_ms;
+  Figure latency_p50_ms;
+  Figure latency_p90_ms;
+
+  Figure cache_hit;        // 0 to 1, of prompt tokens, by the usage in the replies.
+  Figure ideal_cache_hit;  // 0 to 1, of blocks, by the traces alone.
+};
+
+// Every request is in exactly one of the first five.
+struct RequestCounts {
+  std::int64_t warmup = 0;
+  std::int64_t successes = 0;
+  std::int64_t errors = 0;
+  std::int64_t overflows = 0;
+  std::int64_t cancelled = 0;
+  std::int64_t plays = 0;  // With a success.
+};
+
+// Per second, from the start of profiling to the end of the drain: the reference harness's.
+struct Throughput {
+  double requests = 0;
+  double input_tokens = 0;
+  double output_tokens = 0;
+};
+
+// Why a run is not valid.
+struct InvalidReason {
+  std::string code;  // Such as "run_cancelled".
+  std::string words;
+};
+
+struct Summary {
+  RunInfo run;
+  Headline headline;
+  RequestCounts counts;
+  std::optional<Throughput> throughput;
+  // By the names of the records' metrics, such as "time_to_first_token", in their units.
+  std::map<std::string, Distribution> metrics;
+  ServerSummary server;
+
+  std::vector<InvalidReason> invalid_reasons;
+  std::vector<std::string> warnings;  // Sentences, the gravest first.
+  bool client_limited = false;
+
+  bool valid() const { return invalid_reasons.empty(); }
+  bool partial() const { return run.ending != Ending::completed; }
+  // 1 if the run is partial, had no success, or stopped answering before its window's end.
+  int exit_status() const;
+};
+
+// Throws InputError if the folder holds no run.
+Summary summarize(const Path& folder);
+
+// Writes profile_export_aiperf.json, and the exports of the server's metrics. Throws RunError.
+void write_summary(const Path& folder, const Summary& summary);
+
+// The final screen.
+std::string summary_screen(const Summary& summary);
+
+// The content of profile_export_aiperf.json.
+std::string summary_json(const Summary& summary);
+
+}  // namespace reprise
