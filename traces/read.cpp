@@ -1,0 +1,164 @@
+#include "traces/read.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <unordered_map>
+
+#include "base/text.hpp"
+#include "traces/source.hpp"
+
+namespace reprise {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Why a file has no format.
+struct Unreadable {
+  std::string cause;  // Plural, for the report.
+  std::string problem;
+  std::string remedy;
+};
+
+Unreadable why_unreadable(std::string_view head, const std::vector<Format>& formats) {
+  if (head.empty()) return {"empty files", "the file is empty", "Name a file that holds traces."};
+  if (head.starts_with("version https://git-lfs")) {
+    return {"Git LFS pointers (run git lfs pull)", "this is a Git LFS pointer, not the data",
+            "Run git lfs pull in its repository."};
+  }
+  if (head.starts_with("\xff\xfe") || head.starts_with("\xfe\xff")) {
+    return {"UTF-16 files (save them as UTF-8)", "the file is UTF-16", "Save it as UTF-8."};
+  }
+  if (head.starts_with("\x1f\x8b") || head.starts_with("PK\x03\x04")) {
+    return {"gzip or zip files (unpack them first)", "this is a gzip or zip file",
+            "Unpack it first: only zstd is read as it is."};
+  }
+  std::string names;
+  for (const Format& format : formats) {
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", format.name);
+  }
+  return {"files in no known format", "the file is in no known format",
+          "The formats are: " + names + "."};
+}
+
+// Sorts files by format.
+class InputFiles {
+ public:
+  explicit InputFiles(ReadReport& report) : report_{&report} {}
+
+  void add(const Path& input) {
+    std::error_code error;
+    const fs::file_status status = fs::status(input, error);
+    if (error) throw InputError{{input}, error.message(), "Name a file or a folder of traces."};
+    if (fs::is_directory(status)) return add_folder(input);
+    if (!fs::is_regular_file(status)) {
+      throw InputError{{input}, "this is a pipe or a device", "Save its content to a file first."};
+    }
+    if (const auto why = add_file(input)) throw InputError{{input}, why->problem, why->remedy};
+  }
+
+  void read(ReadContext& context) const {
+    for (const auto& [format, files] : by_format_) {
+      report_->files[std::string{format->name}] = files.size();
+      format->read(files, context);
+    }
+  }
+
+ private:
+  void add_folder(const Path& folder) {
+    std::error_code error;
+    // A link may lead back to a folder above it.
+    if (!seen_.insert(fs::canonical(folder, error)).second) return;
+    std::vector<Path> paths{fs::directory_iterator{folder, error}, {}};
+    if (error) return report_->skip("folders that cannot be read", {folder});
+    std::sort(paths.begin(), paths.end());
+    for (const Path& path : paths) {
+      if (fs::is_directory(path, error)) {
+        if (path.filename() != ".git") add_folder(path);
+      } else if (!fs::is_regular_file(path, error)) {
+        report_->skip("broken links and special files", {path});
+      } else if (const auto why = add_found_file(path)) {
+        report_->skip(why->cause, {path});
+      }
+    }
+  }
+
+  std::optional<Unreadable> add_found_file(const Path& path) {
+    try {
+      return add_file(path);
+    } catch (const InputError&) {
+      return Unreadable{.cause = "files that cannot be read or unpacked"};
+    }
+  }
+
+  std::optional<Unreadable> add_file(const Path& path) {
+    Source source{path};
+    std::string_view head = source.head();
+    head.remove_prefix(std::min(head.find_first_not_of(" \t\r\n"), head.size()));
+    const auto format = std::find_if(formats_.begin(), formats_.end(), [head](const Format& f) {
+      return !head.empty() && f.recognises(head);
+    });
+    if (format == formats_.end()) return why_unreadable(head, formats_);
+
+    if (!seen_.insert(fs::canonical(path)).second) {
+      report_->skip("files named twice", {path});
+      return std::nullopt;
+    }
+    auto group = std::find_if(by_format_.begin(), by_format_.end(),
+                              [&](const auto& pair) { return pair.first == &*format; });
+    if (group == by_format_.end()) group = by_format_.insert(group, {&*format, {}});
+    group->second.push_back(path);
+    return std::nullopt;
+  }
+
+  ReadReport* report_;
+  std::vector<Format> formats_ = all_formats();
+  std::vector<std::pair<const Format*, std::vector<Path>>> by_format_;
+  std::set<Path> seen_;
+};
+
+// Equal ids would give different sessions the same text, and so false cache hits.
+class TraceNames {
+ public:
+  // True if an id of its own had to change.
+  bool make_distinct(std::string& id) {
+    const bool anonymous = id.empty();
+    if (anonymous) id = fmt::format("session-{:05}", ++anonymous_);
+    const std::string wanted = id;
+    while (!uses_.emplace(id, 1).second) id = fmt::format("{}~{}", wanted, ++uses_[wanted]);
+    return !anonymous && id != wanted;
+  }
+
+ private:
+  std::unordered_map<std::string, std::size_t> uses_;
+  std::size_t anonymous_ = 0;
+};
+
+}  // namespace
+
+ReadReport read_traces(const std::vector<Path>& inputs, const std::function<void(Trace&&)>& add,
+                       const Tokenize& tokenize) {
+  TraceNames names;
+  bool any = false;
+  ReadContext context{.tokenize = tokenize};
+  context.add = [&](Trace&& trace) {
+    if (names.make_distinct(trace.id)) {
+      context.report.repair("repeated trace ids, with a suffix", {trace.id});
+    }
+    any = true;
+    add(std::move(trace));
+  };
+  InputFiles files{context.report};
+  for (const Path& input : inputs) files.add(input);
+  files.read(context);
+  if (any) return context.report;
+
+  std::string problem = "found no sessions";
+  if (inputs.size() == 1) problem = inputs.front().string() + ": " + problem;
+  for (const std::string& line : context.report.lines()) problem += "\n  " + line;
+  throw InputError{problem, "Name traces, agent logs or a corpus with at least one request."};
+}
+
+}  // namespace reprise

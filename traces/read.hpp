@@ -1,0 +1,17 @@
+// From the paths that a user named to traces, whatever their format.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "base/files.hpp"
+#include "traces/format.hpp"
+
+namespace reprise {
+
+// Folders are searched recursively, and files in them that hold no traces are skipped and counted.
+// Traces reach `add` with distinct ids. Throws InputError, also if there is no trace at all.
+ReadReport read_traces(const std::vector<Path>& inputs, const std::function<void(Trace&&)>& add,
+                       const Tokenize& tokenize = {});
+
+}  // namespace reprise
