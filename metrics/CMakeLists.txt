@@ -1,1 +1,2 @@
 reprise_part(metrics USES base LIBRARIES simdjson::simdjson)
+include(page/assets.cmake)

@@ -1,0 +1,220 @@
+#include "metrics/page/page.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+
+#include "base/figures.hpp"
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "metrics/page/assets.hpp"
+
+namespace reprise::page {
+namespace {
+
+constexpr std::size_t kLongestText = 2000;
+
+std::string escaped(std::string_view text) {
+  std::string out;
+  for (const char c : printable(text, kLongestText)) {
+    const bool markup = std::string_view{"&<>\"'"}.find(c) != std::string_view::npos;
+    out += markup ? fmt::format("&#{};", static_cast<int>(c)) : std::string{c};
+  }
+  return out;
+}
+
+// Nothing if there is no text.
+std::string element(std::string_view tag, std::string_view text, std::string_view style = "") {
+  if (text.empty()) return "";
+  const std::string attribute = style.empty() ? "" : fmt::format(" class=\"{}\"", style);
+  return fmt::format("<{0}{1}>{2}</{0}>\n", tag, attribute, escaped(text));
+}
+
+// Always a relative address: no name can make it a scheme or a host.
+std::string link_to(const Path& file) {
+  std::string out = "./";
+  for (const char c : file.generic_string()) {
+    const auto byte = static_cast<unsigned char>(c);
+    const bool plain = std::isalnum(byte) != 0 || c == '/' || c == '.' || c == '-' || c == '_';
+    out += plain ? std::string{c} : fmt::format("%{:02X}", byte);
+  }
+  return out;
+}
+
+// JSON that cannot end the script element that holds it.
+std::string datum(const std::string& text) {
+  std::string out;
+  for (const char c : json_string(printable(text))) out += c == '<' ? "\\u003c" : std::string{c};
+  return out;
+}
+std::string datum(double value) {
+  return std::isfinite(value) ? fmt::format("{:.7g}", value) : "null";
+}
+std::string datum(const std::optional<double>& value) { return value ? datum(*value) : "null"; }
+template <class T>
+std::string datum(const std::vector<T>& items);
+
+std::string datum(const Point& p) {
+  if (p.note.empty() && !p.low) return fmt::format("[{},{}]", datum(p.x), datum(p.y));
+  return fmt::format("[{},{},{},{},{}]", datum(p.x), datum(p.y), datum(p.note), datum(p.low),
+                     datum(p.high));
+}
+std::string datum(const Series& s) {
+  return fmt::format(R"({{"name":{},"mark":{},"points":{}}})", datum(s.name),
+                     static_cast<int>(s.mark), datum(s.points));
+}
+std::string datum(const Axis& a) {
+  return fmt::format(R"({{"label":{},"unit":{},"log":{},"max":{}}})", datum(a.label), datum(a.unit),
+                     a.logarithmic, datum(a.max));
+}
+std::string datum(const Band& b) {
+  return fmt::format("[{},{},{}]", datum(b.from), datum(b.to), datum(b.label));
+}
+std::string datum(const Level& l) { return fmt::format("[{},{}]", datum(l.y), datum(l.label)); }
+std::string datum(const SpanKind& k) {
+  return fmt::format("[{},{}]", datum(k.name), static_cast<int>(k.tone));
+}
+std::string datum(const Span& s) {
+  return fmt::format("[{},{:.3f},{:.3f},{},{}]", s.row, s.from_s, s.to_s, s.kind, datum(s.note));
+}
+
+template <class T>
+std::string datum(const std::vector<T>& items) {
+  std::string out = "[";
+  for (const T& item : items) out.append(out.size() > 1 ? "," : "").append(datum(item));
+  return out + "]";
+}
+
+template <class Titled>
+std::string card(const Titled& part, std::string_view style, std::string_view content) {
+  return fmt::format("<section class=\"card {}\">\n{}{}{}</section>\n", style,
+                     element("h3", part.title), element("p", part.caption, "caption"), content);
+}
+
+std::string canvas(const std::string& title, std::string_view data) {
+  return fmt::format(
+      "<div class=\"plot\"><canvas role=\"img\" aria-label=\"{}\"></canvas></div>\n"
+      "<script type=\"application/json\">{}</script>\n",
+      escaped(title), data);
+}
+
+std::string html(const Heading& heading) { return element("h2", heading.text); }
+std::string html(const Text& text) { return element("p", text.text); }
+
+std::string html(const Table& table) {
+  std::string rows;
+  for (std::size_t r = 0; r < table.rows.size(); ++r) {
+    rows += "<tr>";
+    for (std::size_t c = 0; c < table.rows[r].size(); ++c) {
+      std::string cell = escaped(table.rows[r][c]);
+      if (c == 0 && r > 0 && r <= table.links.size() && !table.links[r - 1].empty()) {
+        cell = fmt::format("<a href=\"{}\">{}</a>", link_to(table.links[r - 1]), cell);
+      }
+      rows += fmt::format("<{0}>{1}</{0}>", r == 0 ? "th" : "td", cell);
+    }
+    rows += "</tr>\n";
+  }
+  return card(table, table.numbers ? "wide numbers" : "wide", "<table>\n" + rows + "</table>\n");
+}
+
+std::string html(const Chart& chart) {
+  const auto empty = [](const Series& series) { return series.points.empty(); };
+  if (std::all_of(chart.series.begin(), chart.series.end(), empty)) return "";
+  const std::string data =
+      fmt::format(R"({{"x":{},"y":{},"series":{},"bands":{},"levels":{},"categories":{}}})",
+                  datum(chart.x), datum(chart.y), datum(chart.series), datum(chart.bands),
+                  datum(chart.levels), datum(chart.categories));
+  return card(chart, "chart", canvas(chart.title, data));
+}
+
+std::string html(const Timeline& timeline) {
+  if (timeline.spans.empty()) return "";
+  const std::string data =
+      fmt::format(R"({{"rows":{},"kinds":{},"bands":{},"spans":{}}})", datum(timeline.rows),
+                  datum(timeline.kinds), datum(timeline.bands), datum(timeline.spans));
+  return card(timeline, "wide timeline", canvas(timeline.title, data));
+}
+
+std::string heat_cell(const Heatmap& map, std::size_t row, std::size_t column, double largest) {
+  const std::optional<double>& value = map.values.at(row).at(column);
+  if (!value) return "<td>-</td>";
+  const double heat = largest > 0 ? std::max(0.0, *value / largest) : 0;
+  const std::string hover =
+      fmt::format("{} {}, {} {}: {} {}", map.row_label, map.rows[row], map.column_label,
+                  map.columns[column], figure_text(*value), map.unit);
+  return fmt::format(R"(<td title="{}" style="background:hsl(214 70% {:.0f}%);color:{}">{}</td>)",
+                     escaped(hover), 97 - 62 * heat, heat > 0.6 ? "#fff" : "#111",
+                     figure_text(*value));
+}
+
+std::string html(const Heatmap& map) {
+  double largest = 0;
+  for (const auto& row : map.values) {
+    for (const auto& value : row) largest = std::max(largest, value.value_or(0));
+  }
+  std::string rows = fmt::format("<tr><th>{}</th><th colspan=\"{}\">{}</th></tr>\n<tr><th>{}</th>",
+                                 escaped(map.unit), map.columns.size(), escaped(map.column_label),
+                                 escaped(map.row_label));
+  for (const std::string& column : map.columns) rows += "<th>" + escaped(column) + "</th>";
+  for (std::size_t r = 0; r < map.rows.size(); ++r) {
+    rows += "</tr>\n<tr><th>" + escaped(map.rows[r]) + "</th>";
+    for (std::size_t c = 0; c < map.columns.size(); ++c) rows += heat_cell(map, r, c, largest);
+  }
+  return card(map, "heatmap", "<table>\n" + rows + "</tr>\n</table>\n");
+}
+
+std::string header(const Page& page) {
+  std::string out = element("h1", page.title);
+  if (page.simulated) out += element("span", "Simulated: no server was measured", "badge");
+  out += element("p", page.answer, "answer");
+  for (const std::string& warning : page.warnings) out += element("p", warning, "warning");
+  out += "<div class=\"figures\">\n";
+  for (const Figure& figure : page.figures) {
+    out +=
+        fmt::format("<div>{}{}{}{}</div>\n", element("p", figure.label), element("b", figure.value),
+                    element("span", figure.unit), element("p", figure.detail));
+  }
+  return out + "</div>\n";
+}
+
+}  // namespace
+
+std::string to_html(const Page& page) {
+  std::string body;
+  for (const Part& part : page.parts) {
+    body += std::visit([](const auto& content) { return html(content); }, part);
+  }
+  return fmt::format(R"(<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'">
+<link rel="icon" href="data:,">
+<title>{}</title>
+<style>{}</style>
+</head>
+<body>
+<header>
+{}</header>
+<main>
+{}</main>
+<footer>Reprise {}</footer>
+<script>{}</script>
+<script>{}</script>
+</body>
+</html>
+)",
+                     escaped(page.title), style_sheet(), header(page), body, REPRISE_VERSION,
+                     chart_library(), script());
+}
+
+Path write(const Page& page, const Path& folder) {
+  write_file(folder / kFileName, to_html(page));
+  return folder / kFileName;
+}
+
+}  // namespace reprise::page
