@@ -39,3 +39,20 @@ def shared():
     if not folder.exists():
         pytest.skip(f"{folder} is absent")
     return folder
+
+
+@pytest.fixture
+def serve(program):
+    """Starts `reprise serve` with the given flags on a free port, and returns its URL."""
+    servers = []
+
+    def start(*flags):
+        command = [program, "serve", "--port", "0", *map(str, flags)]
+        servers.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        return servers[-1].stdout.readline().strip()
+
+    yield start
+    for server in servers:
+        server.terminate()
+        server.communicate(timeout=30)
+        assert server.returncode == 0

@@ -1,0 +1,143 @@
+#include "replay/engine/engine_profile.hpp"
+
+#include <fmt/core.h>
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/quantity.hpp"
+#include "base/text.hpp"
+
+namespace reprise {
+namespace {
+
+using P = EngineProfile;
+constexpr std::array<ProfileField, 17> kProfileFields{{
+    {"kv_capacity", &P::kv_capacity, "Tokens of KV memory on the GPUs"},
+    {"cpu_capacity", &P::cpu_capacity, "Tokens in the CPU tier; 0 for none"},
+    {"draft_length", &P::draft_length, "Tokens drafted per step; 0 for no speculation"},
+    {"acceptance_length", &P::acceptance_length, "Mean tokens per step, 1 to draft length + 1"},
+    {"max_model_len", &P::max_model_len, "Context limit, prompt and output together"},
+    {"block_size", &P::block_size, "Tokens per cache block"},
+    {"max_num_seqs", &P::max_num_seqs, "Most requests running at once"},
+    {"max_num_batched_tokens", &P::max_num_batched_tokens, "Most tokens computed per step"},
+    {"step_ms", &P::step_ms, "Fixed cost of a step"},
+    {"prefill_us_per_token", &P::prefill_us_per_token, "Cost of an uncached prompt token"},
+    {"prefill_ns_per_pair", &P::prefill_ns_per_pair, "Its added cost per token before it"},
+    {"decode_us_per_token", &P::decode_us_per_token, "Cost of a decoded or verified token"},
+    {"decode_ns_per_pair", &P::decode_ns_per_pair, "Cost per context token of a decoding request"},
+    {"draft_ms_per_token", &P::draft_ms_per_token, "Cost per step of each draft position"},
+    {"request_ms", &P::request_ms, "Delay before a request is queued"},
+    {"request_us_per_token", &P::request_us_per_token, "Its added delay per prompt token"},
+    {"cpu_us_per_token", &P::cpu_us_per_token, "Time to load a token from the CPU tier"},
+}};
+
+// These keep every product of a cost and a size within a Duration.
+constexpr double kLargestCost = 1e5;
+constexpr Tokens kLongestContext{100'000'000};
+constexpr std::int64_t kLongestDraft = 64;
+
+const ProfileField& profile_field(const Where& at, const std::string& key) {
+  std::string names;
+  for (const ProfileField& field : kProfileFields) {
+    if (field.name == key) return field;
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", field.name);
+  }
+  throw InputError{at, fmt::format("\"{}\" is not a key of an engine profile", printable(key, 80)),
+                   "The keys are " + names + "."};
+}
+
+YAML::Node load_profile_yaml(const Path& path) {
+  const std::string remedy = "Write one \"key: value\" per line, such as \"kv_capacity: 3M\".";
+  try {
+    const std::vector<YAML::Node> documents = YAML::LoadAll(read_file(path, 1 << 20));
+    if (documents.size() == 1 && documents.front().IsMap()) return documents.front();
+  } catch (const YAML::Exception& error) {
+    throw InputError{
+        {path, static_cast<std::size_t>(error.mark.line + 1)}, printable(error.msg), remedy};
+  }
+  throw InputError{{path}, "not one YAML mapping", remedy};
+}
+
+}  // namespace
+
+Tokens EngineProfile::context_limit() const {
+  return std::min(max_model_len, tokens_in(whole_blocks(kv_capacity, block_size), block_size));
+}
+
+std::string ProfileField::get(const EngineProfile& profile) const {
+  if (const auto* tokens = std::get_if<0>(&member)) return std::to_string((profile.**tokens).n);
+  if (const auto* count = std::get_if<1>(&member)) return std::to_string(profile.**count);
+  return fmt::format("{}", profile.*std::get<2>(member));
+}
+
+void ProfileField::set(EngineProfile& profile, std::string_view typed) const {
+  if (const auto* number = std::get_if<2>(&member)) {
+    profile.** number = parse_number(typed);
+    if (profile.**number <= kLargestCost) return;
+    throw InputError{fmt::format("{} is above the limit of {}", printable(typed), kLargestCost),
+                     "The name gives the unit."};
+  }
+  if (lower_case(trimmed(typed)).ends_with('b')) {
+    throw InputError{fmt::format("\"{}\" is in bytes", printable(typed)),
+                     "Give a number of tokens, such as 3M."};
+  }
+  if (const auto* tokens = std::get_if<0>(&member)) {
+    (profile.**tokens).n = parse_count(typed);
+  } else {
+    profile.*std::get<1>(member) = parse_count(typed);
+  }
+}
+
+std::span<const ProfileField> profile_fields() { return kProfileFields; }
+
+EngineProfile read_engine_profile(const Path& path) {
+  EngineProfile profile;
+  std::set<std::string> seen;
+  for (const auto& entry : load_profile_yaml(path)) {
+    const Where at{path, static_cast<std::size_t>(entry.first.Mark().line + 1)};
+    const std::string key = entry.first.Scalar();
+    const ProfileField& field = profile_field(at, key);
+    if (!seen.insert(key).second) throw InputError{at, key + " is given twice", "Keep one."};
+    try {
+      field.set(profile, entry.second.Scalar());
+    } catch (const InputError& error) {
+      const std::string text = error.what();
+      const std::size_t cut = text.find("\n  ");
+      throw InputError{at, key + ": " + text.substr(0, cut), text.substr(cut + 3)};
+    }
+  }
+  return profile;
+}
+
+std::string to_yaml(const EngineProfile& profile) {
+  std::string yaml;
+  for (const ProfileField& field : kProfileFields) {
+    const std::string entry = fmt::format("{}: {}", field.name, field.get(profile));
+    yaml += fmt::format("{:<34} # {}\n", entry, field.meaning);
+  }
+  return yaml;
+}
+
+void check_engine_profile(const EngineProfile& profile) {
+  const auto require = [](bool holds, const std::string& rule) {
+    if (!holds) throw InputError{"the engine's " + rule, "Change the profile or the flag."};
+  };
+  require(profile.block_size.n >= 1, "block_size must be at least 1");
+  require(profile.kv_capacity >= profile.block_size, "kv_capacity must hold at least one block");
+  require(profile.max_model_len.n >= 2 && profile.max_model_len <= kLongestContext,
+          "max_model_len must be from 2 to 100M");
+  require(profile.max_num_seqs >= 1, "max_num_seqs must be at least 1");
+  require(profile.draft_length <= kLongestDraft, "draft_length must be at most 64");
+  require(profile.max_num_batched_tokens.n > profile.draft_length,
+          "max_num_batched_tokens must be above its draft_length");
+  require(profile.acceptance_length >= 1 &&
+              profile.acceptance_length <= static_cast<double>(profile.draft_length + 1),
+          fmt::format("acceptance_length is {}, but must be from 1 to draft_length + 1 = {}",
+                      profile.acceptance_length, profile.draft_length + 1));
+}
+
+}  // namespace reprise

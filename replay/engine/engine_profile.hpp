@@ -1,0 +1,66 @@
+// The sizes and costs of a simulated engine.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "base/files.hpp"
+#include "base/units.hpp"
+
+namespace reprise {
+
+// profile_fields() describes each member. The defaults are round figures of the order of a large
+// model on one node of GPUs; they were measured on nothing.
+struct EngineProfile {
+  Tokens kv_capacity{16'000'000};
+  Tokens cpu_capacity;
+  std::int64_t draft_length = 0;
+  double acceptance_length = 1;
+  Tokens max_model_len{1'048'576};
+
+  Tokens block_size = kDefaultBlockSize;
+  std::int64_t max_num_seqs = 256;
+  Tokens max_num_batched_tokens{8192};
+
+  double step_ms = 6;
+  double prefill_us_per_token = 15;
+  double prefill_ns_per_pair = 0.1;
+  double decode_us_per_token = 40;
+  double decode_ns_per_pair = 1;
+  double draft_ms_per_token = 0.5;
+  double request_ms = 1;
+  double request_us_per_token = 0.1;
+  double cpu_us_per_token = 1;
+
+  bool operator==(const EngineProfile&) const = default;
+
+  // Prompt and output together. One request alone must fit the KV memory.
+  Tokens context_limit() const;
+};
+
+// A key of the YAML file and, with dashes, a flag.
+struct ProfileField {
+  std::string_view name;
+  std::variant<Tokens EngineProfile::*, std::int64_t EngineProfile::*, double EngineProfile::*>
+      member;
+  std::string_view meaning;
+
+  std::string get(const EngineProfile& profile) const;
+  // Throws InputError.
+  void set(EngineProfile& profile, std::string_view typed) const;
+};
+
+std::span<const ProfileField> profile_fields();
+
+// Keys that the file lacks keep their defaults. Throws InputError naming the line.
+EngineProfile read_engine_profile(const Path& path);
+
+std::string to_yaml(const EngineProfile& profile);
+
+// Throws InputError if no engine could run with these values.
+void check_engine_profile(const EngineProfile& profile);
+
+}  // namespace reprise

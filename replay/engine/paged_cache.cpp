@@ -1,0 +1,95 @@
+#include "replay/engine/paged_cache.hpp"
+
+#include <algorithm>
+
+namespace reprise {
+
+std::optional<PagedCache::Lease> PagedCache::acquire(const BlockKeys& keys, Blocks limit,
+                                                     Blocks total) {
+  const PrefixTree::Place hit = tree_.find(keys, limit);
+  NodeId pinned = hit.node;
+  while (pinned != PrefixTree::kRoot && uses_[pinned].pins == 0) pinned = tree_[pinned].parent;
+  const Blocks already_in_use = std::min(hit.depth, tree_[pinned].end);
+  if (in_use() + total - already_in_use > capacity_) return std::nullopt;
+
+  Lease lease{.total = total};
+  reserved_ += total;
+  extend_pin(lease, hit);
+  evict_excess();
+  return lease;
+}
+
+bool PagedCache::grow(Lease& lease, Blocks total) {
+  if (total <= lease.total) return true;
+  if (in_use() + total - lease.total > capacity_) return false;
+  reserved_ += total - lease.total;
+  lease.total = total;
+  evict_excess();
+  return true;
+}
+
+void PagedCache::share(Lease& lease, const BlockKeys& keys, Blocks end) {
+  if (end <= lease.shared) return;
+  // Another request may have computed the same blocks meanwhile. One copy is kept.
+  extend_pin(lease, tree_.find(keys, end, lease.node));
+  if (end == lease.shared) return;
+  lease.node = tree_.add(lease.node, keys, end);
+  track(lease.node, 1);
+  pinned_ += end - lease.shared;
+  reserved_ -= end - lease.shared;
+  lease.shared = end;
+}
+
+void PagedCache::release(Lease& lease) {
+  for (NodeId id = lease.node; id != PrefixTree::kRoot; id = tree_[id].parent) {
+    if (--uses_[id].pins > 0) continue;
+    idle_.splice(idle_.end(), held_, uses_[id].entry);
+    pinned_ -= tree_[id].size();
+    evictable_ += tree_[id].size();
+  }
+  reserved_ -= lease.total - lease.shared;
+  lease = {};
+}
+
+Blocks PagedCache::store(const BlockKeys& keys, Blocks end) {
+  end = std::min(end, capacity_);
+  std::optional<Lease> lease = acquire(keys, end, end);
+  if (!lease) return {};
+  const Blocks added = end - lease->shared;
+  share(*lease, keys, end);
+  release(*lease);
+  return added;
+}
+
+// Swaps reserved blocks of the lease for the tree's, up to `place`.
+void PagedCache::extend_pin(Lease& lease, PrefixTree::Place place) {
+  const NodeId last = tree_.cut(place);
+  if (last != place.node) track(last, uses_[place.node].pins);
+  for (NodeId id = last; id != lease.node; id = tree_[id].parent) {
+    if (uses_[id].pins++ > 0) continue;
+    held_.splice(held_.end(), idle_, uses_[id].entry);
+    pinned_ += tree_[id].size();
+    evictable_ -= tree_[id].size();
+  }
+  reserved_ -= place.depth - lease.shared;
+  lease.node = last;
+  lease.shared = place.depth;
+}
+
+void PagedCache::track(NodeId node, int pins) {
+  uses_.resize(tree_.id_limit());
+  Order& order = pins > 0 ? held_ : idle_;
+  uses_[node] = {pins, order.insert(order.end(), node)};
+}
+
+void PagedCache::evict_excess() {
+  while (in_use() + evictable_ > capacity_) {
+    const NodeId oldest = idle_.front();
+    const Blocks count = std::min(in_use() + evictable_ - capacity_, tree_[oldest].size());
+    if (count == tree_[oldest].size()) idle_.pop_front();
+    tree_.trim(oldest, count);
+    evictable_ -= count;
+  }
+}
+
+}  // namespace reprise

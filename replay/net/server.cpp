@@ -1,0 +1,127 @@
+#include "replay/net/server.hpp"
+
+#include <fmt/core.h>
+
+#include <unordered_map>
+#include <utility>
+
+#include "replay/engine/engine.hpp"
+#include "replay/net/server_answers.hpp"
+#include "replay/net/server_http.hpp"
+#include "replay/net/server_requests.hpp"
+
+namespace reprise {
+
+class EngineServer::State {
+ public:
+  State(EventLoop& loop, const EngineProfile& profile, const std::string& host, int port)
+      : loop_{&loop},
+        engine_{profile, /*seed=*/0},
+        timer_{loop, [this] { catch_up(); }},
+        listener_{loop, host, port, [this](const ServedRequest& request, const Caller& client) {
+                    serve(request, client);
+                  }} {}
+
+  int port() const { return listener_.port(); }
+
+ private:
+  using Caller = std::shared_ptr<Responder>;
+  struct Pending {
+    Caller client;
+    Answer answer;
+  };
+
+  static constexpr std::string_view kJson = "application/json";
+
+  void serve(const ServedRequest& request, const Caller& client) {
+    try {
+      route(request, client);
+    } catch (const Refusal& refusal) {
+      client->reply(refusal.status, kJson, error_body(refusal));
+    }
+  }
+
+  void route(const ServedRequest& request, const Caller& client) {
+    const auto is = [&](std::string_view method, std::string_view path) {
+      if (request.path != path) return false;
+      if (request.method == method) return true;
+      throw Refusal{405, fmt::format("{} takes {}.", path, method), ""};
+    };
+    if (is("POST", "/v1/chat/completions")) return generate(request.body, true, client);
+    if (is("POST", "/v1/completions")) return generate(request.body, false, client);
+    if (is("GET", "/health")) return client->reply(200, "text/plain", "");
+    if (is("GET", "/v1/models")) return client->reply(200, kJson, models_body(engine_.profile()));
+    if (is("GET", "/metrics")) {
+      return client->reply(200, "text/plain; version=0.0.4", metrics_body(engine_));
+    }
+    if (is("POST", "/tokenize")) {
+      return client->reply(200, kJson,
+                           tokenize_body(reader_.tokens(request.body), engine_.profile()));
+    }
+    if (is("POST", "/reset_prefix_cache")) {
+      return client->reply(200, kJson,
+                           fmt::format(R"({{"success":{}}})", engine_.reset_prefix_cache()));
+    }
+    throw Refusal{404, "Not found. Generate with /v1/chat/completions or /v1/completions.", ""};
+  }
+
+  void generate(const std::string& body, bool chat, const Caller& client) {
+    // The profile prices the reading of a request, so the time that we take over it is not added.
+    const Time arrival = loop_->now();
+    Generation generation = reader_.generation(body, chat);
+    const std::uint64_t id = next_id_++;
+    const Tokens prompt{std::ssize(generation.prompt)};
+    const EngineProfile& profile = engine_.profile();
+    if (!engine_.submit(arrival,
+                        {id, generation.keys(profile.block_size), prompt, generation.max_output})) {
+      throw Refusal{400, overflow_message(prompt, profile), chat ? "messages" : "prompt"};
+    }
+    if (generation.form.stream) client->begin_stream();
+    client->on_abandoned([this, id] {
+      engine_.abort(id);
+      pending_.erase(id);
+      catch_up();
+    });
+    pending_.emplace(id, Pending{client, Answer{std::move(generation.form), id, prompt}});
+    catch_up();
+  }
+
+  void catch_up() {
+    emissions_.clear();
+    engine_.advance(loop_->now(), emissions_);
+    for (const Emission& emission : emissions_) deliver(emission);
+    if (const auto due = engine_.next_wakeup()) timer_.set(*due);
+  }
+
+  void deliver(const Emission& emission) {
+    Pending& pending = pending_.at(emission.request);
+    const std::string text = pending.answer.add(emission);
+    if (pending.answer.streamed()) pending.client->stream(text);
+    if (!emission.last) return;
+    if (pending.answer.streamed()) {
+      pending.client->end_stream();
+    } else {
+      pending.client->reply(200, kJson, text);
+    }
+    pending_.erase(emission.request);
+  }
+
+  EventLoop* loop_;
+  Engine engine_;
+  RequestReader reader_;
+  std::unordered_map<std::uint64_t, Pending> pending_;
+  std::vector<Emission> emissions_;
+  std::uint64_t next_id_ = 0;
+  Timer timer_;
+  HttpListener listener_;
+};
+
+EngineServer::EngineServer(EventLoop& loop, const EngineProfile& profile, const std::string& host,
+                           int port)
+    : state_{std::make_unique<State>(loop, profile, host, port)} {}
+
+EngineServer::~EngineServer() = default;
+
+int EngineServer::port() const { return state_->port(); }
+
+}  // namespace reprise

@@ -1,0 +1,31 @@
+// The simulated engine behind an OpenAI-compatible HTTP API.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "replay/engine/engine_profile.hpp"
+#include "replay/net/event_loop.hpp"
+
+namespace reprise {
+
+inline constexpr std::string_view kSimulatedModel = "simulated";
+// The `owned_by` of /v1/models, by which a client knows that it measures no real engine.
+inline constexpr std::string_view kSimulatedOwner = "reprise-simulated";
+
+// Serves while its loop runs, and must not outlive it.
+class EngineServer {
+ public:
+  // Port 0 picks a free one. Throws InputError or RunError.
+  EngineServer(EventLoop& loop, const EngineProfile& profile, const std::string& host, int port);
+  ~EngineServer();
+
+  int port() const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace reprise

@@ -1,0 +1,47 @@
+#include <fmt/core.h>
+
+#include <chrono>
+#include <cstdio>
+#include <memory>
+
+#include "base/progress.hpp"
+#include "replay/net/server.hpp"
+#include "tools/cli/command.hpp"
+#include "tools/cli/engine_flags.hpp"
+
+namespace reprise {
+namespace {
+
+struct ServeOptions {
+  std::string host = "127.0.0.1";
+  int port = 8000;
+  EngineFlags engine;
+};
+
+int run_serve(const ServeOptions& options) {
+  const EngineProfile profile = options.engine.profile();
+  EventLoop loop{std::chrono::steady_clock::now()};
+  const EngineServer server{loop, profile, options.host, options.port};
+  loop.on_interrupt([&loop] { loop.stop(); });
+  const bool ipv6 = options.host.find(':') != std::string::npos;
+  fmt::print("http://{}:{}\n", ipv6 ? "[" + options.host + "]" : options.host, server.port());
+  std::fflush(stdout);
+  note(fmt::format("Serving a simulated engine with {} tokens of KV memory. Ctrl-C stops it.",
+                   with_commas(static_cast<double>(profile.kv_capacity.n))));
+  loop.run();
+  return 0;
+}
+
+Action define_serve(Flags& flags) {
+  const auto options = std::make_shared<ServeOptions>();
+  flags.option("--host", options->host, "ADDRESS", "Where to listen (127.0.0.1)");
+  flags.option("--port", options->port, "N", "0 picks a free port (8000)");
+  options->engine.define(flags);
+  return [options] { return run_serve(*options); };
+}
+
+const Command kServeCommand{"serve", "Serve a simulated engine with an OpenAI-compatible API",
+                            "reprise serve --port 8000 --kv-capacity 3M", define_serve};
+
+}  // namespace
+}  // namespace reprise
