@@ -27,4 +27,11 @@ struct Corpus {
 Corpus load_corpus(const std::vector<Path>& inputs, const CorpusLimits& limits = {});
 Corpus make_corpus(const std::vector<Trace>& traces, const CorpusLimits& limits = {});
 
+// As load_corpus, for a large download. Its compiled form is kept in the user's cache folder, and
+// is read instead until the file changes.
+Corpus load_cached_corpus(const Path& file, const CorpusLimits& limits = {});
+
+// Counts Turn::ideal_hits again, across the plans of each shared scope. A Corpus has this done.
+void share_ideal_hits(std::vector<Plan>& plans);
+
 }  // namespace reprise

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/progress.hpp"
 #include "base/text.hpp"
 
 namespace reprise {
@@ -37,6 +38,10 @@ std::vector<std::string> ReadReport::lines() const {
   describe("Skipped", skipped);
   describe("Repaired", repaired);
   return all;
+}
+
+void ReadReport::note_lines() const {
+  for (const std::string& line : lines()) note(line);
 }
 
 }  // namespace reprise

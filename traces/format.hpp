@@ -31,6 +31,7 @@ struct ReadReport {
 
   // One per cause: "Skipped cut last lines: 2 (first at a.jsonl:17)".
   std::vector<std::string> lines() const;
+  void note_lines() const;
 
   Tallies skipped;
   Tallies repaired;

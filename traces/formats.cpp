@@ -1,9 +1,11 @@
 #include "traces/format.hpp"
+#include "traces/rpz/rpz.hpp"
+#include "traces/weka/weka.hpp"
 
 namespace reprise {
 
 std::vector<Format> all_formats() {
-  std::vector<Format> formats;
+  std::vector<Format> formats{rpz_format(), weka_format()};
   return formats;
 }
 

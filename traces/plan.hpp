@@ -30,6 +30,13 @@ struct TurnRef {
   auto operator<=>(const TurnRef&) const = default;
 };
 
+// What a turn adds to the messages before it. The default is a single user message.
+struct Layout {
+  Blocks kept;                // Leading blocks whose messages stay as the previous turn had them.
+  std::size_t kept_from = 0;  // The turn that added the last of them.
+  Blocks lead;  // The next blocks: system in turn 0, else assistant. The rest is user.
+};
+
 struct Turn {
   std::vector<std::size_t> source;  // Index in the trace's entries, then in each subagent's.
   Duration start{};                 // Recorded.
@@ -39,8 +46,9 @@ struct Turn {
   Tokens in;
   Tokens out;  // At least 1.
   BlockIds ids;
-  Blocks ideal_hits;               // Leading ids seen earlier in the trace, out of ids.size().
+  Blocks ideal_hits;               // Leading ids seen earlier in the trace or shared scope.
   std::vector<TurnRef> waits_for;  // Turns of other conversations that must have ended.
+  Layout layout;
 };
 
 enum class ConversationKind : std::uint8_t { root, side_chain, subagent };
@@ -73,10 +81,23 @@ struct Plan {
 
   const Turn& turn(TurnRef at) const { return conversations[at.conversation].turns[at.turn]; }
 
+  std::size_t turn_count() const {
+    std::size_t count = 0;
+    for (const Conversation& conversation : conversations) count += conversation.turns.size();
+    return count;
+  }
+
   // Their tokens total the turn's `in`. None is empty.
   std::vector<Message> messages(TurnRef at) const;
 };
 
-Plan make_plan(const Trace& trace);
+// The largest prompt plus output. `max_output` caps outputs, except in subagents.
+Tokens peak_context(const Trace& trace, std::optional<Tokens> max_output = {});
+
+// The trace must have a request outside its subagents.
+Plan make_plan(const Trace& trace, std::optional<Tokens> max_output = {});
+
+// One line of JSON, with each turn's messages written as in "S2 U1 A3 U1+8".
+std::string plan_json(const Plan& plan, const std::vector<std::string>& served_models);
 
 }  // namespace reprise

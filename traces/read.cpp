@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <optional>
 #include <set>
-#include <unordered_map>
 
 #include "base/text.hpp"
+#include "traces/distinct_names.hpp"
 #include "traces/source.hpp"
 
 namespace reprise {
@@ -119,33 +119,24 @@ class InputFiles {
   std::set<Path> seen_;
 };
 
-// Equal ids would give different sessions the same text, and so false cache hits.
-class TraceNames {
- public:
-  // True if an id of its own had to change.
-  bool make_distinct(std::string& id) {
-    const bool anonymous = id.empty();
-    if (anonymous) id = fmt::format("session-{:05}", ++anonymous_);
-    const std::string wanted = id;
-    while (!uses_.emplace(id, 1).second) id = fmt::format("{}~{}", wanted, ++uses_[wanted]);
-    return !anonymous && id != wanted;
-  }
-
- private:
-  std::unordered_map<std::string, std::size_t> uses_;
-  std::size_t anonymous_ = 0;
-};
-
 }  // namespace
 
 ReadReport read_traces(const std::vector<Path>& inputs, const std::function<void(Trace&&)>& add,
                        const Tokenize& tokenize) {
-  TraceNames names;
+  DistinctNames names;
+  std::size_t anonymous = 0;
   bool any = false;
   ReadContext context{.tokenize = tokenize};
   context.add = [&](Trace&& trace) {
-    if (names.make_distinct(trace.id)) {
-      context.report.repair("repeated trace ids, with a suffix", {trace.id});
+    if (!has_own_request(trace)) {
+      return context.report.skip("sessions with no request outside a subagent",
+                                 {trace.id.empty() ? "a log" : trace.id});
+    }
+    // Equal ids would give different sessions the same text, and so false cache hits.
+    const std::string own = trace.id;
+    trace.id = names.take(own.empty() ? fmt::format("session-{:05}", ++anonymous) : own);
+    if (!own.empty() && trace.id != own) {
+      context.report.repair("repeated trace ids, with a suffix", {own});
     }
     any = true;
     add(std::move(trace));

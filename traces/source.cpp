@@ -110,6 +110,47 @@ std::optional<Line> Source::next_line() {
   }
 }
 
+std::optional<Line> Source::next_object() {
+  if (!find_object()) return std::nullopt;
+  const std::size_t first_line = line_ + 1;
+  std::size_t size = 0;
+  bool quoted = false;
+  for (std::size_t depth = 0; size == 0 || depth > 0;) {
+    size += std::strcspn(unread().data() + size, quoted ? "\"\\\n" : "\"{}\n");
+    check_size(size, first_line);
+    // An escape takes two bytes, so both must be at hand.
+    if (size + 1 >= unread().size() && read_more()) continue;
+    if (size == unread().size() || (quoted && unread()[size] == '\n')) {
+      throw InputError{{name_, first_line},
+                       "the JSON object that starts here is cut short",
+                       "Copy the file again, or remove the unfinished object."};
+    }
+    const char mark = unread()[size++];
+    if (mark == '\\' && size < unread().size()) ++size;
+    if (mark == '"') quoted = !quoted;
+    if (mark == '{') ++depth;
+    if (mark == '}') --depth;
+    if (mark == '\n') ++line_;
+  }
+  const Line object{unread().substr(0, size), first_line};
+  begin_ += size;
+  return object;
+}
+
+bool Source::find_object() {
+  for (; !unread().empty() || read_more(); ++begin_) {
+    const char next = unread().front();
+    if (next == '{') return true;
+    if (next == '\n') ++line_;
+    // Files that were joined may each have brought a byte-order mark.
+    if (std::string_view{" \t\r\n[],\xef\xbb\xbf"}.find(next) != std::string_view::npos) continue;
+    throw InputError{{name_, line_ + 1},
+                     fmt::format("expected a JSON object, found {}", printable(unread(), 20)),
+                     "Remove the text between the objects."};
+  }
+  return false;
+}
+
 std::string_view Source::document() {
   do {
     check_size(unread().size(), 0);
@@ -136,7 +177,7 @@ bool Source::read_more() {
   }
   const std::size_t added = bytes_->read({buffer_.get() + end_, kHeadSize});
   end_ += added;
-  std::fill_n(buffer_.get() + end_, kPadding, ' ');
+  std::fill_n(buffer_.get() + end_, kPadding, '\0');  // Also ends the search of strcspn.
   return added > 0;
 }
 

@@ -37,6 +37,10 @@ class Source {
   // Empty at the end of the file.
   std::optional<Line> next_line();
 
+  // The next JSON object, however it is laid out: alone, one per line, indented or in an array.
+  // Only its braces are checked. `number` is its first line. Empty at the end of the file.
+  std::optional<Line> next_object();
+
   // All that is still unread.
   std::string_view document();
 
@@ -50,6 +54,7 @@ class Source {
   };
 
   std::string_view unread() const { return {buffer_.get() + begin_, end_ - begin_}; }
+  bool find_object();
   bool read_more();
   void check_size(std::size_t size, std::size_t line) const;
 

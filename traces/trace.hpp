@@ -1,6 +1,8 @@
 // One recorded session, as every reader gives it. It holds counts and ids, and no text.
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -50,5 +52,34 @@ struct Trace {
   std::vector<Entry> entries;
   bool operator==(const Trace&) const = default;
 };
+
+// What a file may hold. These keep every sum of tokens or nanoseconds within 64 bits.
+inline constexpr Tokens kMaxTokens{100'000'000};
+inline constexpr double kMaxSeconds = 4e9;
+inline constexpr std::size_t kMaxSubagentDepth = 32;
+
+// Visits the requests of `entries` in file order, those of subagents included.
+template <class Entries, class Visit>
+void for_each_request(Entries& entries, const Visit& visit) {
+  for (auto& entry : entries) {
+    if (auto* request = std::get_if<Request>(&entry)) {
+      visit(*request);
+    } else {
+      for_each_request(std::get<Subagent>(entry).entries, visit);
+    }
+  }
+}
+
+// Without a request outside its subagents, a trace cannot be replayed.
+inline bool has_own_request(const Trace& trace) {
+  return std::any_of(trace.entries.begin(), trace.entries.end(),
+                     [](const Entry& entry) { return std::holds_alternative<Request>(entry); });
+}
+
+inline std::size_t count_requests(const Trace& trace) {
+  std::size_t count = 0;
+  for_each_request(trace.entries, [&count](const Request&) { ++count; });
+  return count;
+}
 
 }  // namespace reprise

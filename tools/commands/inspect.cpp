@@ -1,0 +1,50 @@
+#include <fmt/core.h>
+
+#include <memory>
+
+#include "tools/cli/command.hpp"
+#include "tools/cli/trace_input.hpp"
+#include "traces/corpus.hpp"
+#include "traces/description.hpp"
+
+namespace reprise {
+namespace {
+
+struct InspectOptions {
+  TraceInput input;
+  bool json = false;
+  bool plan = false;
+  std::vector<std::string> models;
+};
+
+int run_inspect(const InspectOptions& options) {
+  if (options.plan) {
+    std::vector<Plan> plans;
+    options.input.read([&plans](Trace&& trace) { plans.push_back(make_plan(trace)); });
+    share_ideal_hits(plans);
+    const std::vector<std::string> models =
+        options.models.empty() ? std::vector<std::string>{"model"} : options.models;
+    for (const Plan& plan : plans) fmt::print("{}\n", plan_json(plan, models));
+    return 0;
+  }
+  Description description;
+  options.input.read([&description](Trace&& trace) { description.add(trace); });
+  description.finish();
+  fmt::print("{}", options.json ? description.json() : description.text());
+  return 0;
+}
+
+Action define_inspect(Flags& flags) {
+  const auto options = std::make_shared<InspectOptions>();
+  options->input.define(flags);
+  flags.toggle("--json", options->json, "Print JSON");
+  flags.toggle("--plan", options->plan, "Print each session's replay plan, as a line of JSON");
+  flags.list("-m,--model", options->models, "NAME", "A served model for --plan; repeatable");
+  return [options] { return run_inspect(*options); };
+}
+
+const Command kInspectCommand{"inspect", "Describe traces, logs or a corpus",
+                              "reprise inspect team.rpz", define_inspect};
+
+}  // namespace
+}  // namespace reprise

@@ -1,0 +1,18 @@
+// One trace as bytes, as docs/corpus-format.md describes them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "traces/trace.hpp"
+
+namespace reprise {
+
+// Appends to `out`.
+void encode_trace(const Trace& trace, std::string& out);
+
+// Takes one trace off the front of `bytes`. Empty if they break the format or its limits.
+std::optional<Trace> decode_trace(std::string_view& bytes);
+
+}  // namespace reprise
