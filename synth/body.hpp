@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,7 +20,7 @@ class Body {
   // If it is empty there is no marker.
   Body(const TextPool& pool, const Plan& plan, TurnRef turn, std::string_view cache_bust);
 
-  const std::vector<Message>& messages() const;
+  const std::vector<Message>& messages() const { return messages_; }
 
   // An API lays the body out with these.
   void add(std::string_view json);
@@ -27,14 +28,48 @@ class Body {
   void add_token_ids(std::size_t message);  // Separated by commas, with none at either end.
 
   // In bytes, known before any is produced.
-  std::size_t size() const;
+  std::size_t size() const { return size_; }
 
   // Copies the next bytes and returns their number, which is below out.size() only at the end.
+  // The rest of `out` may be overwritten.
   std::size_t read(std::span<char> out);
   void rewind();
 
   // The whole body at once.
   std::string text();
+
+ private:
+  // Bytes of `literals_`, then a stretch, either of which may be empty.
+  struct Part {
+    std::size_t literal_end = 0;
+    Stretch stretch{.count = 0};
+    std::size_t skip = 0;  // Bytes to drop from the start of the stretch.
+  };
+
+  void add_message(std::size_t message, Spelling spelling);
+  void add_stretch(const Stretch& stretch, std::size_t& skip);
+  Stretch tail(const Message& message, Spelling spelling) const;
+  std::size_t read_stretch(const Part& part, std::span<char> out);
+
+  const TextPool* pool_;
+  const Plan* plan_;
+  TurnRef turn_;
+  std::string cache_bust_;
+  std::uint64_t scope_;
+  std::vector<Message> messages_;
+  std::size_t first_user_message_;
+  std::vector<std::int64_t> run_ends_;  // The position after each run of the turn's ids.
+
+  std::string literals_;
+  std::vector<Part> parts_{Part{}};  // The last has no stretch.
+  std::size_t size_ = 0;
+
+  struct Position {
+    std::size_t part = 0;
+    std::size_t literal = 0;
+    TextPool::Cursor cursor;
+    std::string held;  // The end of a cell for which the last read had no room.
+  } at_;
 };
 
 }  // namespace reprise
