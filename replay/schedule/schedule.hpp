@@ -19,6 +19,8 @@ struct Send {
   std::uint64_t play = 0;
   // Requests of equal value carry the same cache-bust marker. Usually the play.
   std::uint64_t cache_scope = 0;
+  // Constant within a play, and spread evenly over those under way. It picks the server.
+  std::size_t route = 0;
   std::size_t plan = 0;  // Index in the corpus.
   TurnRef turn;
   Phase phase = Phase::profiling;
