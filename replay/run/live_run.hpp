@@ -1,0 +1,21 @@
+// Drives a schedule by the real clock.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "metrics/server/scraper.hpp"
+#include "replay/run/recorder.hpp"
+#include "replay/run/senders.hpp"
+
+namespace reprise {
+
+using MakeSenders = std::function<std::unique_ptr<Senders>(Senders::OnReply)>;
+
+// Returns when the run has ended, in whatever way, and every request has its record.
+// The first SIGINT or SIGTERM ends it after a brief drain, and a second ends the process.
+// `scraper` may be null.
+void drive_live(EventLoop& loop, Recorder& recorder, const TargetSettings& settings,
+                ServerScraper* scraper, const MakeSenders& make_senders);
+
+}  // namespace reprise

@@ -1,0 +1,29 @@
+// Measures how late an event loop runs, and how busy its thread is. Use it on that thread only.
+#pragma once
+
+#include <vector>
+
+#include "metrics/run_info.hpp"
+#include "replay/net/event_loop.hpp"
+
+namespace reprise {
+
+class LoopWatch {
+ public:
+  explicit LoopWatch(EventLoop& loop);
+
+  void start();
+  ClientLoad load();
+
+ private:
+  void set_timer();
+
+  EventLoop* loop_;
+  Timer timer_;
+  Time started_;
+  Duration cpu_at_start_{};
+  Time due_;
+  std::vector<double> lags_;  // Seconds.
+};
+
+}  // namespace reprise

@@ -1,0 +1,79 @@
+#include "replay/run/profile.hpp"
+
+#include <fmt/format.h>
+
+#include <optional>
+
+#include "base/progress.hpp"
+#include "base/random.hpp"
+#include "base/text.hpp"
+#include "replay/run/live_run.hpp"
+#include "replay/run/preflight.hpp"
+
+namespace reprise {
+namespace {
+
+std::uint64_t text_seed(const WorkloadSettings& workload, const RunInfo& info) {
+  return workload.salted_text ? mix(info.seed, std::stoull(info.salt, nullptr, 16)) : info.seed;
+}
+
+void describe_target(RunInfo& info, const TargetSettings& settings, const Server& server,
+                     const PromptText& text) {
+  for (const Url& url : server.target.urls) info.urls.push_back(url.endpoint());
+  info.models = server.models;
+  info.endpoint_type = settings.endpoint_type;
+  info.simulated = server.simulated;
+  info.tokenizer_name = text.tokenizer;
+  info.tokenizer_checksum = text.checksum;
+  info.settings_json = with_target_settings(info.settings_json, settings);
+  info.notes = server.notes;
+}
+
+void announce(const RunInfo& info) {
+  note(fmt::format("Replaying {} ({} traces) against {}{}\n  model {}, tokenizer {}, seed {}",
+                   info.corpus_name, with_commas(static_cast<double>(info.traces)),
+                   fmt::join(info.urls, " and "), info.simulated ? " (simulated)" : "",
+                   fmt::join(info.models, " and "), info.tokenizer_name, info.seed));
+  for (const std::string& warning : info.notes) note("Warning: " + warning);
+}
+
+std::vector<std::string> metrics_urls(const TargetSettings& settings, const Server& server) {
+  std::vector<std::string> urls;
+  urls.reserve(server.target.urls.size());
+  for (const Url& url : server.target.urls) urls.push_back(url.root());
+  urls.insert(urls.end(), settings.metrics_urls.begin(), settings.metrics_urls.end());
+  return urls;
+}
+
+}  // namespace
+
+Summary run_profile(const Corpus& corpus, const WorkloadSettings& workload,
+                    const TargetSettings& target, const Path& folder) {
+  RunInfo info = describe_run(corpus, workload);
+  reserve_descriptors(info.concurrency);
+  Server server = contact_server(target);
+  if (target.preflight) check_context(corpus, workload, server);
+  const PromptText text = make_prompt_text(target, server, text_seed(workload, info));
+  const RequestMaker requests{
+      &corpus, &target, &server, text.pool.get(), Identity{info.salt}, workload.window.cache_bust};
+  if (target.preflight) probe_server(requests, server);
+  describe_target(info, target, server, text);
+  announce(info);
+
+  EventLoop loop{std::chrono::steady_clock::now()};
+  info.epoch_ns = Duration{std::chrono::system_clock::now().time_since_epoch()}.count();
+  Recorder recorder{corpus, workload, info, folder};
+  std::optional<ServerScraper> scraper;
+  if (target.server_metrics) {
+    scraper.emplace(metrics_urls(target, server), server.access(0), folder, loop.origin());
+  }
+  const std::size_t threads =
+      target.threads > 0 ? target.threads : default_threads(info.concurrency);
+  drive_live(loop, recorder, target, scraper ? &*scraper : nullptr, [&](Senders::OnReply on_reply) {
+    return make_thread_senders(loop, requests, threads, std::move(on_reply));
+  });
+  if (scraper) scraper->stop();
+  return recorder.finish();
+}
+
+}  // namespace reprise

@@ -1,0 +1,87 @@
+#include "replay/run/request_options.hpp"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/error.hpp"
+#include "base/json.hpp"
+#include "base/text.hpp"
+
+namespace reprise {
+namespace {
+
+bool is_header_name(std::string_view name) {
+  return !name.empty() && std::all_of(name.begin(), name.end(), [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view{"!#$%&'*+-.^_`|~"}.find(c) != std::string::npos;
+  });
+}
+
+Json field_value(const std::string& key, std::string_view text) {
+  const std::string word = lower_case(text);
+  if (word == "true" || word == "false") return word == "true";
+  Json value = try_parse_json(text);
+  if (!value.is_discarded()) return value;
+  if (text.find_first_of("{[") != 0) return std::string{text};
+  throw InputError{fmt::format("--extra-inputs: the value of {} is not valid JSON", printable(key)),
+                   R"(Quote it for the shell: 'chat_template_kwargs:{"thinking":true}')"};
+}
+
+void add_fields(Json& fields, std::string_view input) {
+  const InputError malformed{"--extra-inputs takes KEY:VALUE or a JSON object",
+                             R"(Examples: temperature:0.6 or '{"nvext":{"ignore_eos":true}}')"};
+  if (input.starts_with('{')) {
+    const Json object = try_parse_json(input);
+    if (!object.is_object()) throw InputError{malformed};
+    return fields.update(object, /*merge_objects=*/true);
+  }
+  const std::size_t colon = input.find(':');
+  if (colon == 0 || colon == std::string_view::npos) throw InputError{malformed};
+  const std::string key{trimmed(input.substr(0, colon))};
+  std::string_view value = trimmed(input.substr(colon + 1));
+  // "a:1,b:2" is two fields, unless the comma is inside JSON.
+  const std::size_t comma = value.find(',');
+  const bool more = value.find_first_of("{[\"") != 0 && value.find(':', comma) != value.npos;
+  const Json field{{key, field_value(key, more ? trimmed(value.substr(0, comma)) : value)}};
+  fields.update(field, /*merge_objects=*/true);
+  if (more) add_fields(fields, trimmed(value.substr(comma + 1)));
+}
+
+}  // namespace
+
+std::string header_line(std::string_view typed) {
+  const std::size_t colon = typed.find(':');
+  const std::string_view name = trimmed(typed.substr(0, colon));
+  if (colon == std::string_view::npos || !is_header_name(name)) {
+    throw InputError{"a header needs a plain name and a colon", "Example: -H 'X-Team: serving'"};
+  }
+  const std::string_view value = trimmed(typed.substr(colon + 1));
+  const auto control = [](unsigned char c) { return std::iscntrl(c) != 0 && c != '\t'; };
+  if (std::any_of(value.begin(), value.end(), control)) {
+    throw InputError{fmt::format("the header {} holds a line break or control character", name),
+                     "Give its value on one line."};
+  }
+  const std::string lower = lower_case(name);
+  if (lower == "content-length" || lower == "transfer-encoding") {
+    throw InputError{fmt::format("the header {} is set for each request", name), "Leave it out."};
+  }
+  return fmt::format("{}: {}", name, value);
+}
+
+std::string extra_fields(const std::vector<std::string>& inputs) {
+  Json fields = Json::object();
+  for (const std::string& input : inputs) add_fields(fields, trimmed(input));
+  return fields.empty() ? "" : to_text(fields);
+}
+
+bool turns_off(const std::string& fields, const char* name) {
+  const Json object = try_parse_json(fields);
+  if (!object.is_object() || !object.contains(name)) return false;
+  const Json& value = object.at(name);
+  const std::string word = lower_case(value.is_string() ? value.get<std::string>() : value.dump());
+  return word == "false" || word == "0" || word == "no" || word == "null";
+}
+
+}  // namespace reprise

@@ -1,0 +1,20 @@
+// Headers and body fields as people type them. Errors never repeat a value: it may be a key.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace reprise {
+
+// "Name:value" as "Name: value". Throws InputError, also for a line break.
+std::string header_line(std::string_view typed);
+
+// Each input is a JSON object or KEY:VALUE, where a value that is not JSON is a string.
+// Returns one JSON object, or nothing for no input. Throws InputError.
+std::string extra_fields(const std::vector<std::string>& inputs);
+
+// Whether such an object sets the field to false, 0 or a word for them.
+bool turns_off(const std::string& fields, const char* name);
+
+}  // namespace reprise

@@ -1,0 +1,25 @@
+// Turns a Send into the headers and the body that go on the wire. Threads share it.
+#pragma once
+
+#include <string>
+
+#include "replay/run/identity.hpp"
+#include "replay/run/target.hpp"
+#include "traces/corpus.hpp"
+
+namespace reprise {
+
+// What it points to must outlive it.
+struct RequestMaker {
+  const Corpus* corpus;
+  const TargetSettings* settings;
+  const Server* server;
+  const TextPool* text;
+  Identity identity;
+  bool cache_bust = true;
+
+  // Without its `done`.
+  Call make(const Send& send) const;
+};
+
+}  // namespace reprise

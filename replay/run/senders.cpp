@@ -1,0 +1,153 @@
+#include "replay/run/senders.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <deque>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "replay/run/loop_watch.hpp"
+
+namespace reprise {
+namespace {
+
+class LoopSender final : public Senders {
+ public:
+  LoopSender(EventLoop& loop, const RequestMaker& requests, OnReply on_reply)
+      : loop_{&loop},
+        requests_{&requests},
+        on_reply_{std::move(on_reply)},
+        client_{loop, requests.server->target},
+        watch_{loop} {}
+
+  void send(const Send& send) override {
+    waiting_.push_back(send);
+    if (waiting_.size() == 1) loop_->post([this] { start_next(); });
+  }
+
+  void cancel_all() override {
+    for (const Send& send : std::exchange(waiting_, {})) {
+      const Time now = loop_->now();
+      on_reply_(send.number, {.outcome = Outcome::cancelled,
+                              .failure = {0, "cancelled", "the run ended before it left"},
+                              .start = now,
+                              .end = now});
+    }
+    client_.cancel_all();
+  }
+
+  void open_window() override { watch_.start(); }
+  ClientLoad finish() override { return watch_.load(); }
+
+ private:
+  // One per turn of the loop, so that a burst of requests does not delay the reading of tokens.
+  void start_next() {
+    if (waiting_.empty()) return;
+    Call call = requests_->make(waiting_.front());
+    call.done = [this, number = waiting_.front().number](Reply reply) {
+      on_reply_(number, std::move(reply));
+    };
+    waiting_.pop_front();
+    client_.send(std::move(call));
+    if (!waiting_.empty()) loop_->post([this] { start_next(); });
+  }
+
+  EventLoop* loop_;
+  const RequestMaker* requests_;
+  OnReply on_reply_;
+  Client client_;
+  LoopWatch watch_;
+  std::deque<Send> waiting_;
+};
+
+class ThreadSenders final : public Senders {
+ public:
+  ThreadSenders(EventLoop& home, const RequestMaker& requests, std::size_t threads,
+                OnReply on_reply)
+      : on_reply_{std::move(on_reply)} {
+    const auto pass_home = [this, &home](std::uint64_t number, Reply reply) {
+      home.post([this, number, reply = std::move(reply)]() mutable {
+        on_reply_(number, std::move(reply));
+      });
+    };
+    for (std::size_t i = 0; i < threads; ++i) {
+      workers_.push_back(std::make_unique<Worker>(home, requests, pass_home));
+    }
+  }
+
+  void send(const Send& send) override {
+    Worker& worker = *workers_[send.lane % workers_.size()];
+    worker.loop.post([&worker, send] { worker.sender.send(send); });
+  }
+
+  void cancel_all() override { on_each(&LoopSender::cancel_all); }
+  void open_window() override { on_each(&LoopSender::open_window); }
+
+  ClientLoad finish() override {
+    ClientLoad load{.threads = 0};
+    for (const auto& worker : workers_) {
+      worker->join();
+      load = combined(load, worker->load);
+    }
+    return load;
+  }
+
+ private:
+  struct Worker {
+    Worker(const EventLoop& home, const RequestMaker& requests, OnReply on_reply)
+        : loop{home.origin()}, sender{loop, requests, std::move(on_reply)}, thread{[this] {
+            loop.run();
+            load = sender.finish();
+          }} {}
+    Worker(const Worker&) = delete;
+    Worker& operator=(const Worker&) = delete;
+    ~Worker() { join(); }
+
+    void join() {
+      loop.post([this] { loop.stop(); });
+      if (thread.joinable()) thread.join();
+    }
+
+    EventLoop loop;
+    LoopSender sender;
+    ClientLoad load;
+    std::thread thread;
+  };
+
+  void on_each(void (LoopSender::*action)()) {
+    for (const auto& worker : workers_) {
+      worker->loop.post([sender = &worker->sender, action] { (sender->*action)(); });
+    }
+  }
+
+  OnReply on_reply_;
+  std::vector<std::unique_ptr<Worker>> workers_;
+};
+
+}  // namespace
+
+std::size_t default_threads(std::size_t lanes) {
+  // One thread keeps up with far more lanes than this, even at 500 tokens/s each.
+  constexpr std::size_t kLanesPerThread = 64;
+  constexpr std::size_t kMostThreads = 16;
+  cpu_set_t allowed;
+  const int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  // One core is left for the schedule, the records and the rest of the machine.
+  const auto spare = static_cast<std::size_t>(std::max(cores - 1, 1));
+  return std::min({spare, kMostThreads, 1 + (lanes - 1) / kLanesPerThread});
+}
+
+std::unique_ptr<Senders> make_thread_senders(EventLoop& loop, const RequestMaker& requests,
+                                             std::size_t threads, Senders::OnReply on_reply) {
+  if (threads == 1) return std::make_unique<LoopSender>(loop, requests, std::move(on_reply));
+  return std::make_unique<ThreadSenders>(loop, requests, threads, std::move(on_reply));
+}
+
+ClientLoad combined(const ClientLoad& a, const ClientLoad& b) {
+  return {a.threads + b.threads, std::max(a.busiest_thread_cpu, b.busiest_thread_cpu),
+          std::max(a.loop_lag_p99, b.loop_lag_p99), std::max(a.loop_lag_max, b.loop_lag_max)};
+}
+
+}  // namespace reprise

@@ -1,0 +1,71 @@
+// The server under test: what the user said of it, and what it says of itself.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "replay/net/client.hpp"
+#include "synth/text_pool.hpp"
+
+namespace reprise {
+
+struct TargetSettings {
+  std::vector<std::string> urls;  // As typed; they may hold a password.
+  std::string endpoint;           // Empty: the API's usual path.
+  std::string endpoint_type = "chat";
+  std::vector<std::string> models;  // Empty: the first that the server lists.
+  std::string tokenizer;            // Empty: chosen by what the server offers.
+  std::string tokenizer_revision = "main";
+  Access access;
+  Timeouts timeouts;
+  BodyOptions body;                          // Its model and length are set for each request.
+  std::vector<std::string> session_headers;  // Names under which the correlation id is repeated.
+
+  bool server_metrics = true;
+  std::vector<std::string> metrics_urls;  // Beside those of `urls`.
+  Duration wait_for_server{};
+  bool preflight = true;
+  // For how long no request may reach the server before the run gives up.
+  Duration outage_limit = std::chrono::seconds{30};
+  std::size_t threads = 0;  // 0: from the cores and the lanes.
+  Duration stats_interval = std::chrono::seconds{30};
+};
+
+inline constexpr const char* kDynamoSessionHeader = "X-Dynamo-Session-ID";
+
+struct Server {
+  Target target;
+  std::vector<std::string> models;  // To send; never empty.
+  std::vector<std::string> listed;  // By the server.
+  std::optional<Tokens> context;    // The least that any of the URLs states.
+  bool simulated = false;
+  std::vector<std::string> notes;
+
+  // For requests beside the load, with the URL's own credentials.
+  Access access(std::size_t url) const;
+};
+
+// Sends nothing. Throws InputError.
+Server assume_server(const TargetSettings& settings);
+
+// Asks each URL for its models and context length, waiting for it if so told. Throws RunError.
+Server contact_server(const TargetSettings& settings);
+
+struct PromptText {
+  std::unique_ptr<TextPool> pool;
+  std::string tokenizer;
+  std::string checksum;
+};
+
+// With the named tokenizer; else the server's own, the model's, or at last an approximate one,
+// which adds a note to `server`.
+PromptText make_prompt_text(const TargetSettings& settings, Server& server, std::uint64_t seed);
+
+// An object of the settings in force, without secrets, added to `settings_json`.
+std::string with_target_settings(const std::string& settings_json, const TargetSettings& settings);
+
+}  // namespace reprise

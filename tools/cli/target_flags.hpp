@@ -1,0 +1,38 @@
+// The flags that say which server gets the load, and how it is reached.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "replay/run/target.hpp"
+#include "replay/run/workload.hpp"
+#include "tools/cli/flags.hpp"
+
+namespace reprise {
+
+class TargetFlags {
+ public:
+  void define(Flags& flags);
+
+  bool has_url() const { return !typed_.urls.empty(); }
+
+  // After parsing. Reads the environment too, and adds to the locks that `workload` breaks.
+  // The URLs may be empty. Throws InputError.
+  TargetSettings settings(WorkloadSettings& workload) const;
+
+ private:
+  void define_connection(Flags& flags);
+  void define_compatibility(Flags& flags);
+
+  TargetSettings typed_;
+  std::string api_key_;
+  std::vector<std::string> extra_inputs_;
+  bool no_server_metrics_ = false;
+  bool no_preflight_ = false;
+  bool dynamo_routing_ = false;
+  bool streaming_ = true;
+  bool ignored_ = false;
+};
+
+}  // namespace reprise
