@@ -18,10 +18,10 @@ std::span<const KeyRun> BlockKeys::from(Blocks position) const {
   return {first, runs_.end()};
 }
 
-void BlockCutter::append(std::uint64_t source, Tokens offset, Tokens count) {
+void BlockCutter::append(std::uint64_t source, std::uint64_t offset, Tokens count) {
   if (count.n <= 0) return;
   // The shift between source and prompt is the same all along a stretch, wherever it is cut.
-  const std::uint64_t label = mix(source, static_cast<std::uint64_t>((offset - tokens_).n));
+  const std::uint64_t label = mix(source, offset - static_cast<std::uint64_t>(tokens_.n));
   const auto filled = static_cast<std::uint64_t>(tokens_.n % block_size_.n);
   if (filled == 0) {
     open_label_ = label;

@@ -38,7 +38,7 @@ class BlockCutter {
   explicit BlockCutter(Tokens block_size) : block_size_{block_size} {}
 
   // Appends `count` tokens of `source`, starting `offset` tokens into it.
-  void append(std::uint64_t source, Tokens offset, Tokens count);
+  void append(std::uint64_t source, std::uint64_t offset, Tokens count);
 
   Tokens tokens() const { return tokens_; }
   BlockKeys take() { return std::move(keys_); }

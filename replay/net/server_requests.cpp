@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "base/random.hpp"
-#include "replay/engine/chat_template.hpp"
+#include "replay/engine/planned_prompt.hpp"
 #include "replay/net/server.hpp"
 #include "synth/builtin_tokenizer.hpp"
 

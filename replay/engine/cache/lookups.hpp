@@ -1,0 +1,46 @@
+// The prompts of a cache study, in the order in which the cache meets them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "base/units.hpp"
+#include "replay/engine/planned_prompt.hpp"
+#include "replay/engine/prefix_tree.hpp"
+
+namespace reprise {
+
+struct Lookup {
+  Time at;  // On the clock by which a time-to-live runs.
+  std::uint64_t session = 0;
+  std::uint64_t conversation = 0;  // Within the session.
+  bool counted = true;             // Otherwise it only takes room, as a warmup request does.
+
+  // LookupLog::add() fills these in.
+  Tokens in;
+  Blocks blocks;
+  Blocks previous_blocks;  // Of its conversation's previous prompt.
+  PrefixTree::NodeId node = PrefixTree::kRoot;
+};
+
+class LookupLog {
+ public:
+  explicit LookupLog(Tokens block_size) : block_size_{block_size} {}
+
+  void add(Lookup lookup, const PlannedPrompt& prompt);
+
+  Tokens block_size() const { return block_size_; }
+  const std::vector<Lookup>& lookups() const { return lookups_; }
+  // Each prompt ends where a node ends, so all blocks of a node have the same users.
+  const PrefixTree& tree() const { return tree_; }
+
+ private:
+  Tokens block_size_;
+  PrefixTree tree_;
+  std::vector<Lookup> lookups_;
+  std::unordered_map<std::uint64_t, Blocks> latest_;  // By session and conversation.
+};
+
+}  // namespace reprise
