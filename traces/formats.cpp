@@ -1,3 +1,5 @@
+#include "traces/logs/formats.hpp"
+
 #include "traces/format.hpp"
 #include "traces/rpz/rpz.hpp"
 #include "traces/weka/weka.hpp"
@@ -6,6 +8,7 @@ namespace reprise {
 
 std::vector<Format> all_formats() {
   std::vector<Format> formats{rpz_format(), weka_format()};
+  for (const Format& format : log_formats()) formats.push_back(format);
   return formats;
 }
 

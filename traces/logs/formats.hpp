@@ -1,0 +1,18 @@
+// The logs and public traces that can be compiled. docs/log-formats.md describes each.
+#pragma once
+
+#include <vector>
+
+#include "traces/format.hpp"
+
+namespace reprise {
+
+std::vector<Format> log_formats();
+
+namespace logs {
+
+void read_mooncake(const std::vector<Path>& files, ReadContext& context);
+void read_bailian(const std::vector<Path>& files, ReadContext& context);
+
+}  // namespace logs
+}  // namespace reprise

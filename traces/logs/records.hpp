@@ -1,0 +1,92 @@
+// Logs as JSON records whose fields may be absent or of any type. Only readers include this.
+#pragma once
+
+#include <simdjson.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/units.hpp"
+#include "traces/format.hpp"
+#include "traces/logs/key.hpp"
+#include "traces/source.hpp"
+
+namespace reprise::logs {
+
+// A JSON value, or none. Asking for what it is not gives an empty answer.
+class Field {
+ public:
+  Field() = default;
+  explicit Field(simdjson::dom::element value) {
+    if (!value.is_null()) value_ = value;
+  }
+
+  explicit operator bool() const { return value_.has_value(); }
+  Field operator[](std::string_view name) const;
+  // This one if it is there.
+  Field operator|(Field other) const { return value_ ? *this : other; }
+
+  bool is_object() const { return value_ && value_->is_object(); }
+  bool is_list() const { return value_ && value_->is_array(); }
+  bool is_text() const { return value_ && value_->is_string(); }
+  bool is_true() const;
+  std::string_view text() const;
+  std::optional<double> number() const;  // Also one written as a string.
+  std::vector<Field> items() const;
+  std::vector<std::pair<std::string_view, Field>> members() const;
+  std::string json() const;  // Without white space.
+
+  // Of a string or an integer; else kNoKey.
+  Key key() const;
+
+  // Since 1970, of an ISO 8601 string.
+  std::optional<Duration> date() const;
+
+ private:
+  std::optional<simdjson::dom::element> value_;
+};
+
+// The text of a message's content: a string, or a list of parts that have `text`.
+std::string content_text(Field content);
+
+// A parsed value lasts until the next call.
+class JsonParser {
+ public:
+  // Empty unless `text` is a JSON object. Throws InputError if it nests too deeply.
+  Field parse_line(std::string_view text, const Source& source);
+  // The same for JSON that was itself written into a string.
+  Field parse_string(std::string_view text, const Source& source);
+
+ private:
+  Field parse(std::string_view text, bool padded, const Source& source);
+
+  simdjson::dom::parser parser_;
+};
+
+// The objects of a JSONL file. Other lines are skipped and counted.
+class Records {
+ public:
+  static constexpr Tokens kMaxTokens{100'000'000};
+
+  Records(const Path& path, JsonParser& parser, ReadReport& report)
+      : source_{path}, parser_{&parser}, report_{&report} {}
+
+  // Empty at the end of the file.
+  Field next();
+
+  // 0 if there is no count. Throws InputError above kMaxTokens.
+  Tokens tokens(Field count) const;
+
+  void skip(std::string_view cause) const { report_->skip(cause, source_.where()); }
+  Source& source() { return source_; }
+
+ private:
+  Source source_;
+  JsonParser* parser_;
+  ReadReport* report_;
+};
+
+}  // namespace reprise::logs
