@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/files.hpp"
+#include "base/json.hpp"
 #include "base/units.hpp"
 
 namespace reprise {
@@ -62,6 +63,9 @@ struct RunInfo {
 };
 
 inline constexpr const char* kRunInfoFile = "run.json";
+
+// The content of run.json. A new member of RunInfo needs a line in run_info.cpp.
+Json run_info_json(const RunInfo& info);
 
 // Replaces run.json in one step. Throws RunError.
 void save_run_info(const Path& folder, const RunInfo& info);

@@ -4,6 +4,8 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <vector>
 
 namespace reprise {
 
@@ -33,5 +35,25 @@ struct Distribution {
   // `percent` is one of kPercentiles.
   double p(int percent) const;
 };
+
+// `sorted` must not be empty.
+Distribution describe(std::span<const double> sorted);
+
+// Pools whole microseconds exactly. Those under a second are counted, so their number costs
+// nothing.
+class GapPool {
+ public:
+  void add(std::span<const std::uint32_t> gaps_us);
+  std::optional<Distribution> describe_ms();
+
+ private:
+  std::vector<std::int64_t> counts_;  // By length.
+  std::vector<std::uint32_t> long_gaps_;
+};
+
+// Absent unless `whole` is positive.
+inline std::optional<double> ratio(double part, double whole) {
+  return whole > 0 ? std::optional{part / whole} : std::nullopt;
+}
 
 }  // namespace reprise
