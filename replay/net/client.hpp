@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,17 +11,11 @@
 #include "base/reply.hpp"
 #include "replay/net/event_loop.hpp"
 #include "replay/wire/api.hpp"
+#include "replay/wire/timeouts.hpp"
 #include "replay/wire/url.hpp"
 #include "synth/body.hpp"
 
 namespace reprise {
-
-struct Timeouts {
-  Duration connect = std::chrono::seconds{30};
-  std::optional<Duration> idle;  // Without a byte in either direction.
-  Duration total = std::chrono::hours{6};
-  Duration unacknowledged = std::chrono::seconds{30};  // TCP_USER_TIMEOUT
-};
 
 struct Target {
   std::vector<Url> urls;
@@ -42,12 +35,14 @@ class Client {
  public:
   // Resolves the hosts and loads certificates. Throws InputError or RunError.
   Client(EventLoop& loop, const Target& target);
+  // Drops the requests in flight without calling their `done`. Not to be called from a `done`.
   ~Client();
 
   // `done` is called exactly once, from the loop, and never from inside send().
   void send(Call call);
 
   // Ends every request in flight as cancelled, with what was measured of it so far.
+  // Their `done` is called from the loop, after this returns.
   void cancel_all();
 
  private:

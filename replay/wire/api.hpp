@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/units.hpp"
+#include "replay/wire/event.hpp"
 #include "synth/body.hpp"
 
 namespace reprise {
@@ -15,6 +16,7 @@ struct BodyOptions {
   bool legacy_max_tokens = false;  // Chat: send `max_tokens`, not `max_completion_tokens`.
   bool token_ids = false;          // Completions: send the prompt as ids.
   // A JSON object, or empty. Its fields are added to the body, and replace ours of the same name.
+  // A null removes ours. See merge_extra_inputs.
   std::string extra_fields;
 };
 
@@ -22,7 +24,13 @@ struct Api {
   std::string_view name;  // As --endpoint-type takes it.
   std::string_view path;  // Such as /v1/chat/completions.
   void (*lay_out)(Body& body, const BodyOptions& options);
+  // `type` is the event's own, or else its name in the stream. Also reads an unstreamed answer.
+  StreamEvent (*read)(JsonView json, std::string_view type);
+  std::string_view header;      // One that the API requires, if any.
+  std::string_view key_header;  // Where it wants the key besides Authorization, if anywhere.
 };
+
+extern const Api kChatApi, kCompletionsApi, kMessagesApi, kResponsesApi;
 
 // "chat", "completions", "messages" or "responses". Throws InputError.
 const Api& find_api(std::string_view name);

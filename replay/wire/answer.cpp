@@ -1,0 +1,199 @@
+#include "replay/wire/answer.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "base/text.hpp"
+
+namespace reprise {
+namespace {
+
+constexpr std::size_t kStrayBytesKept = 2000;
+
+std::uint32_t gap_in_us(Time from, Time to) {
+  // Rounding the times, not their difference, keeps the sum of the gaps from drifting.
+  const auto us = [](Time t) { return (t.time_since_epoch().count() + 500) / 1000; };
+  return static_cast<std::uint32_t>(
+      std::min<std::int64_t>(us(to) - us(from), std::numeric_limits<std::uint32_t>::max()));
+}
+
+bool says_only_content(const StreamEvent& event) {
+  return event.usage == Usage{} && !event.uncached && !event.cache_written &&
+         event.finish_reason.empty() && !event.last && !event.error;
+}
+
+// No figure is better than an impossible one.
+void drop_impossible_counts(Reply& reply) {
+  Usage& usage = reply.usage;
+  if (usage.prompt == Tokens{0}) usage.prompt = usage.cached = std::nullopt;
+  if (usage.prompt && usage.cached > usage.prompt) usage.cached.reset();
+  if (usage.completion == Tokens{0} && reply.first_token) {
+    usage.completion = usage.reasoning = std::nullopt;
+  }
+}
+
+}  // namespace
+
+void fail_reply(Reply& reply, Failure failure, Outcome outcome) {
+  if (reply.outcome != Outcome::ok) return;
+  reply.outcome = outcome;
+  reply.failure = std::move(failure);
+}
+
+bool AnswerReader::feed(std::string_view bytes, Time now) {
+  now_ = now;
+  if (form_ == Form::unknown) {
+    const std::size_t start = bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
+    if (start != std::string_view::npos) {
+      const bool document = refused() || bytes[start] == '{' || bytes[start] == '<';
+      form_ = document ? Form::document : Form::stream;
+      if (document) bytes.remove_prefix(start);
+    }
+  }
+  if (form_ == Form::document) {
+    const std::size_t room = kMaxEventBytes - text_.size();
+    text_.append(bytes.substr(0, room));
+    if (bytes.size() <= room) return true;
+    if (refused()) finish_document();
+    fail("event_too_large", {"the answer is longer than the limit of 8 MiB"});
+    return false;
+  }
+  if (!events_.feed(bytes, *this)) {
+    fail("event_too_large", {"an event or line is longer than the limit of 8 MiB"});
+    past_limit_ = true;
+  }
+  return !past_limit_;
+}
+
+void AnswerReader::on_event(std::string_view name, std::string_view data) {
+  reply_.last_event = now_;
+  if (shape_.matches(name, data)) return take_content(shape_is_answer_);
+  data = trimmed(data);
+  if (data == "[DONE]") {
+    if (!concluded_) concluded_ = now_;
+  } else if (const JsonView json = JsonView::parse(data)) {
+    const StreamEvent event = read(json, name, data);
+    if ((event.answer || event.reasoning) && says_only_content(event)) {
+      shape_is_answer_ = static_cast<bool>(event.answer);
+      shape_.learn(name, data, json, shape_is_answer_ ? event.answer : event.reasoning);
+    }
+  } else if (name == "error") {
+    fail("stream_error", describe_error(data));
+  } else if (data.starts_with('{') || (!data.empty() && (name.empty() || name == "message"))) {
+    // It may have held tokens. Other events, such as pings, are free to hold anything.
+    fail("bad_event", {"an event is not a JSON object: " + printable(data, 200)});
+  }
+}
+
+void AnswerReader::on_stray_line(std::string_view line) {
+  // Older llama.cpp has a field of its own for errors, and some proxies write bare JSON.
+  if (line.starts_with("error:")) return fail("stream_error", describe_error(line.substr(6)));
+  if (line.starts_with('{') && reported_error(JsonView::parse(line), {})) {
+    return fail("stream_error", describe_error(line));
+  }
+  if (text_.size() < kStrayBytesKept) text_.append(line.substr(0, kStrayBytesKept)).append(" ");
+}
+
+StreamEvent AnswerReader::read(JsonView json, std::string_view name, std::string_view data) {
+  const std::string_view own_type = json["type"].text();
+  const std::string_view type = own_type.empty() || name == "error" ? name : own_type;
+  StreamEvent event = api_.read(json, type);
+  if (!event.error) event.error = reported_error(json, type);
+  if (event.answer || event.reasoning) take_content(static_cast<bool>(event.answer));
+  take_usage(event);
+  if (!event.finish_reason.empty()) reply_.finish_reason = printable(event.finish_reason, 64);
+  if (event.error) {
+    fail("stream_error", describe_error(event.error, data));
+  } else if (event.finish_reason == "abort" || event.finish_reason == "error") {
+    fail("aborted", {"the server ended the reply with finish reason " + reply_.finish_reason});
+  }
+  if (event.last && !concluded_) concluded_ = now_;
+  return event;
+}
+
+// Counts are cumulative, so the latest of each stands.
+void AnswerReader::take_usage(const StreamEvent& event) {
+  Usage& usage = reply_.usage;
+  for (const auto count : {&Usage::prompt, &Usage::completion, &Usage::cached, &Usage::reasoning}) {
+    if (event.usage.*count) usage.*count = event.usage.*count;
+  }
+  // Gateways put a zero where they do not repeat the count.
+  if (event.uncached &&
+      (!uncached_ || event.uncached > Tokens{0} || event.usage.cached > Tokens{0})) {
+    uncached_ = event.uncached;
+  }
+  if (event.cache_written) cache_written_ = *event.cache_written;
+  if (uncached_) usage.prompt = *uncached_ + cache_written_ + usage.cached.value_or(Tokens{});
+}
+
+void AnswerReader::take_content(bool answer) {
+  if (concluded_) return;
+  if (!reply_.last_token) {
+    reply_.first_token = now_;
+  } else if (reply_.gaps_us.size() + 1 < kMaxContentEvents) {
+    reply_.gaps_us.push_back(gap_in_us(*reply_.last_token, now_));
+  } else {
+    past_limit_ = true;
+    return fail("reply_too_long", {"the reply has more than the limit of 2,000,000 events"});
+  }
+  reply_.last_token = now_;
+  if (answer && !reply_.first_answer) reply_.first_answer = now_;
+}
+
+void AnswerReader::finish() {
+  if (refused() || form_ == Form::document) {
+    finish_document();
+  } else {
+    finish_stream();
+  }
+  if (!reply_.first_token) {
+    fail("no_content", {"the reply ended without any generated text"}, Outcome::empty);
+  }
+  drop_impossible_counts(reply_);
+}
+
+void AnswerReader::finish_document() {
+  if (refused()) {
+    const bool event = text_.starts_with("data:");
+    const std::string_view text = text_;
+    return fail("http_error", describe_error(event ? text.substr(5, text.find('\n') - 5) : text));
+  }
+  const JsonView json = JsonView::parse(text_);
+  if (json && !says_only_content(read(json, {}, text_))) return;
+  if (reply_.first_token) return;
+  const std::string words = describe_error(json, text_).message;
+  fail("unexpected_body",
+       {"the answer is not of the " + std::string{api_.name} + " API: " + words});
+}
+
+void AnswerReader::finish_stream() {
+  if (concluded_) return;
+  // An unfinished event is never counted, but it may explain the end.
+  const std::string& rest = text_.append(events_.unfinished().substr(0, kStrayBytesKept));
+  const bool like_an_event = rest.starts_with("data:") || rest.starts_with('{');
+  if (!reply_.last_event && !rest.empty() && !like_an_event) {
+    fail("unexpected_body", {"the answer is not an event stream: " + describe_error(rest).message});
+  } else if (reply_.finish_reason.empty()) {
+    const std::string words = rest.empty() ? "" : ", at: " + describe_error(rest).message;
+    fail("unfinished_stream", {"the stream ended before its final event" + words});
+  }
+}
+
+void AnswerReader::fail(const char* type, const ServerError& error, Outcome outcome) {
+  if (!concluded_) concluded_ = now_;
+  if (error.overflow) {
+    fail_reply(reply_, {status_, "context_overflow", error.message}, Outcome::overflow);
+  } else {
+    fail_reply(reply_, {status_, type, error.message}, outcome);
+  }
+}
+
+Reply parse_reply(const Api& api, int status, std::string_view body) {
+  Reply reply;
+  AnswerReader reader{api, status, reply};
+  if (reader.feed(body, Time{})) reader.finish();
+  return reply;
+}
+
+}  // namespace reprise

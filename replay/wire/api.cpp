@@ -1,0 +1,18 @@
+#include "replay/wire/api.hpp"
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace reprise {
+
+const Api& find_api(std::string_view name) {
+  std::string known;
+  for (const Api* api : {&kChatApi, &kCompletionsApi, &kMessagesApi, &kResponsesApi}) {
+    if (api->name == lower_case(name)) return *api;
+    known.append(known.empty() ? "" : ", ").append(api->name);
+  }
+  throw InputError{"unknown endpoint type '" + printable(name) + "'",
+                   "Give --endpoint-type one of: " + known + "."};
+}
+
+}  // namespace reprise

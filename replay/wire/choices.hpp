@@ -1,0 +1,25 @@
+// What OpenAI's chat and completions events have in common.
+#pragma once
+
+#include "replay/wire/event.hpp"
+
+namespace reprise {
+
+// Usage and the finish reason; the caller adds the content of `choice`.
+inline StreamEvent read_choice_event(JsonView json, JsonView choice) {
+  StreamEvent event;
+  event.finish_reason = choice["finish_reason"].text();
+  const JsonView usage = json["usage"];
+  if (!usage) return event;
+  event.usage = {.prompt = usage["prompt_tokens"].tokens(),
+                 .completion = usage["completion_tokens"].tokens(),
+                 .cached = usage["prompt_tokens_details"]["cached_tokens"].tokens(),
+                 .reasoning = usage["completion_tokens_details"]["reasoning_tokens"].tokens()};
+  // As DeepSeek, older llama.cpp and SGLang name them.
+  if (!event.usage.cached) event.usage.cached = usage["prompt_cache_hit_tokens"].tokens();
+  if (!event.usage.cached) event.usage.cached = json["timings"]["cache_n"].tokens();
+  if (!event.usage.reasoning) event.usage.reasoning = usage["reasoning_tokens"].tokens();
+  return event;
+}
+
+}  // namespace reprise

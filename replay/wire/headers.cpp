@@ -1,0 +1,121 @@
+#include "replay/wire/headers.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <functional>
+
+#include "base/base64.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace reprise {
+namespace {
+
+std::string field_name(std::string_view header) {
+  return lower_case(header.substr(0, header.find(':')));
+}
+
+std::string_view field_value(std::string_view header) {
+  return trimmed(header.substr(header.find(':') + 1));
+}
+
+bool has_field_like(const std::vector<std::string>& headers, std::string_view header) {
+  return std::ranges::any_of(
+      headers, [&](const std::string& other) { return field_name(other) == field_name(header); });
+}
+
+// A message quotes no part of the header but a valid name: the rest may be a key.
+void check_header(std::string_view header) {
+  const auto in_name = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view{"!#$%&'*+-.^_`|~"}.find(c) != std::string::npos;
+  };
+  const std::string name = field_name(header);
+  if (name.empty() || name.size() == header.size() || !std::ranges::all_of(name, in_name)) {
+    throw InputError{"a header does not begin with a name and a colon",
+                     "Write it like -H 'X-Team: search'."};
+  }
+  if (std::ranges::any_of(header, [](unsigned char c) { return std::iscntrl(c) && c != '\t'; })) {
+    throw InputError{"the header '" + name + "' holds a line break or another control character",
+                     "Remove it; a key read from a file often ends in one."};
+  }
+  if (name == "content-length" || name == "transfer-encoding") {
+    throw InputError{"the header '" + name + "' depends on each request", "Leave it out."};
+  }
+}
+
+std::vector<std::string> secrets_in(const std::vector<std::string>& headers, const Url& url) {
+  std::vector<std::string> secrets;
+  for (const auto& header : headers) {
+    const std::string_view value = field_value(header);
+    const std::string_view last_word = value.substr(value.rfind(' ') + 1);
+    secrets.emplace_back(last_word);
+    if (!value.starts_with("Basic ")) continue;
+    const std::string credentials = from_base64(last_word).value_or("");
+    secrets.push_back(credentials.substr(credentials.find(':') + 1));
+  }
+  if (const std::size_t mark = url.target.find('?'); mark != std::string::npos) {
+    for (const auto& pair : split(url.target.substr(mark + 1), '&')) {
+      secrets.push_back(pair.substr(pair.find('=') + 1));
+    }
+  }
+  // Anything shorter is found in ordinary words and numbers.
+  std::erase_if(secrets, [](const std::string& secret) { return secret.size() < 5; });
+  std::ranges::sort(secrets, std::greater{}, &std::string::size);
+  return secrets;
+}
+
+}  // namespace
+
+Access access_to(const Url& url, const Api& api, Access access) {
+  std::vector<std::string> implied;
+  for (const auto& header : access.headers) {
+    check_header(header);
+    const std::string_view value = field_value(header);
+    if (!api.key_header.empty() && field_name(header) == "authorization" &&
+        value.starts_with("Bearer ")) {
+      implied.push_back(std::string{api.key_header}.append(": ").append(value.substr(7)));
+    }
+  }
+  if (!api.header.empty()) implied.emplace_back(api.header);
+  if (!url.authorization.empty()) implied.push_back("Authorization: " + url.authorization);
+  for (const auto& header : implied) {
+    if (!has_field_like(access.headers, header)) access.headers.push_back(header);
+  }
+  return access;
+}
+
+RequestHead::RequestHead(const Url& url, const Api& api, const Access& access)
+    : given_{access_to(url, api, access).headers},
+      fixed_{"POST " + url.target + " HTTP/1.1\r\n"},
+      secrets_{secrets_in(given_, url)} {
+  const std::vector<std::string> ours{"Host: " + url.authority, "Content-Type: application/json",
+                                      "Accept: text/event-stream", "Accept-Encoding: identity",
+                                      "User-Agent: reprise/" REPRISE_VERSION};
+  for (const auto& header : ours) {
+    if (!has_field_like(given_, header)) fixed_.append(header).append("\r\n");
+  }
+  for (const auto& header : given_) fixed_.append(header).append("\r\n");
+}
+
+std::string RequestHead::text(std::string_view own_headers, std::size_t body_bytes) const {
+  std::string head = fixed_;
+  while (!own_headers.empty()) {
+    const std::size_t size = std::min(own_headers.find('\n'), own_headers.size() - 1) + 1;
+    if (!has_field_like(given_, own_headers.substr(0, size))) head += own_headers.substr(0, size);
+    own_headers.remove_prefix(size);
+  }
+  return head + "Content-Length: " + std::to_string(body_bytes) + "\r\n\r\n";
+}
+
+std::string RequestHead::without_secrets(std::string message) const {
+  constexpr std::string_view kMask = "***";
+  for (const auto& secret : secrets_) {
+    for (std::size_t at = message.find(secret); at != std::string::npos;
+         at = message.find(secret, at + kMask.size())) {
+      message.replace(at, secret.size(), kMask);
+    }
+  }
+  return message;
+}
+
+}  // namespace reprise

@@ -1,0 +1,36 @@
+// The head of a request, and the secrets in it.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/fetch.hpp"
+#include "replay/wire/api.hpp"
+#include "replay/wire/url.hpp"
+
+namespace reprise {
+
+// `access` with its headers checked, and with those added that the API and the URL's user name
+// call for: what fetch() needs to reach the same server. Throws InputError.
+Access access_to(const Url& url, const Api& api, Access access);
+
+class RequestHead {
+ public:
+  // Throws InputError.
+  RequestHead(const Url& url, const Api& api, const Access& access);
+
+  // `own_headers` are lines that end in CRLF. The user's replace those of the same name.
+  std::string text(std::string_view own_headers, std::size_t body_bytes) const;
+
+  // Servers quote the keys that they refuse.
+  std::string without_secrets(std::string message) const;
+
+ private:
+  std::vector<std::string> given_;
+  std::string fixed_;
+  std::vector<std::string> secrets_;
+};
+
+}  // namespace reprise

@@ -1,0 +1,26 @@
+// The parts of a request body that the APIs share.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "replay/wire/api.hpp"
+
+namespace reprise {
+
+// The messages from `first` on, as an array of objects that each begin with `fields`.
+void add_message_array(Body& body, std::size_t first = 0, std::string_view fields = "");
+
+enum class AskForUsage : bool { no, yes };
+
+// Adds what follows the prompt, and closes the body. `length_field` names the output limit.
+void add_request_settings(Body& body, const BodyOptions& options, const char* length_field,
+                          AskForUsage ask);
+
+// The values of --extra-inputs as BodyOptions::extra_fields. Each is a JSON object, or name:value
+// pairs separated by commas, where a value is JSON or else text. Throws InputError.
+std::string merge_extra_inputs(const std::vector<std::string>& inputs);
+
+}  // namespace reprise

@@ -1,0 +1,70 @@
+// Anthropic Messages.
+#include "replay/wire/api.hpp"
+#include "replay/wire/layout.hpp"
+
+namespace reprise {
+namespace {
+
+void lay_out_messages(Body& body, const BodyOptions& options) {
+  const auto& messages = body.messages();
+  const bool system = !messages.empty() && messages[0].role == Role::system;
+  if (system && messages.size() == 1) {
+    // The API needs a message, and has no system role among them.
+    body.add(R"({"messages":[{"role":"user","content":")");
+    body.add_text(0);
+    body.add("\"}]");
+  } else if (system) {
+    body.add(R"({"system":")");
+    body.add_text(0);
+    body.add(R"(","messages":)");
+    add_message_array(body, 1);
+  } else {
+    body.add(R"({"messages":)");
+    add_message_array(body);
+  }
+  add_request_settings(body, options, "max_tokens", AskForUsage::no);
+}
+
+// A content block or a delta of one. A thinking block's signature is not generated text.
+void read_content_block(JsonView block, StreamEvent& event) {
+  event.add_answer(block["text"]);
+  event.add_answer(block["name"]);
+  event.add_answer(block["partial_json"]);
+  event.add_reasoning(block["thinking"]);
+}
+
+void read_prompt_parts(JsonView usage, StreamEvent& event) {
+  event.uncached = usage["input_tokens"].tokens();
+  event.cache_written = usage["cache_creation_input_tokens"].tokens();
+  event.usage.cached = usage["cache_read_input_tokens"].tokens();
+}
+
+StreamEvent read_messages(JsonView json, std::string_view type) {
+  StreamEvent event;
+  if (type == "content_block_delta") {
+    read_content_block(json["delta"], event);
+  } else if (type == "content_block_start") {
+    read_content_block(json["content_block"], event);
+  } else if (type == "message_start") {
+    // Its output_tokens is a placeholder, which must not stand in for a missing final count.
+    read_prompt_parts(json["message"]["usage"], event);
+  } else if (type == "message_delta" || type == "message") {
+    for (const JsonView block : json["content"]) read_content_block(block, event);
+    read_prompt_parts(json["usage"], event);
+    event.usage.completion = json["usage"]["output_tokens"].tokens();
+    event.finish_reason = (type == "message" ? json : json["delta"])["stop_reason"].text();
+  }
+  event.last = type == "message_stop";
+  return event;
+}
+
+}  // namespace
+
+const Api kMessagesApi{.name = "messages",
+                       .path = "/v1/messages",
+                       .lay_out = lay_out_messages,
+                       .read = read_messages,
+                       .header = "anthropic-version: 2023-06-01",
+                       .key_header = "x-api-key"};
+
+}  // namespace reprise
