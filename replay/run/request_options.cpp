@@ -49,6 +49,18 @@ void add_fields(Json& fields, std::string_view input) {
   if (more) add_fields(fields, trimmed(value.substr(comma + 1)));
 }
 
+void hide_secret_fields(Json& json) {
+  if (!json.is_structured()) return;
+  for (const auto& field : json.items()) {
+    const std::string name = lower_case(field.key());
+    const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
+    if (has("key") || has("secret") || has("password") || has("auth") || name.ends_with("token")) {
+      field.value() = "(hidden)";
+    }
+    hide_secret_fields(field.value());
+  }
+}
+
 }  // namespace
 
 std::string header_line(std::string_view typed) {
@@ -74,6 +86,13 @@ std::string extra_fields(const std::vector<std::string>& inputs) {
   Json fields = Json::object();
   for (const std::string& input : inputs) add_fields(fields, trimmed(input));
   return fields.empty() ? "" : to_text(fields);
+}
+
+std::string without_secret_fields(const std::string& fields) {
+  if (fields.empty()) return fields;
+  Json object = try_parse_json(fields);
+  hide_secret_fields(object);
+  return to_text(object);
 }
 
 bool turns_off(const std::string& fields, const char* name) {

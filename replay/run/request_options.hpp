@@ -14,6 +14,9 @@ std::string header_line(std::string_view typed);
 // Returns one JSON object, or nothing for no input. Throws InputError.
 std::string extra_fields(const std::vector<std::string>& inputs);
 
+// Such an object, fit to be shown or saved: gateways take keys in the body too.
+std::string without_secret_fields(const std::string& fields);
+
 // Whether such an object sets the field to false, 0 or a word for them.
 bool turns_off(const std::string& fields, const char* name);
 

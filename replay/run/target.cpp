@@ -11,6 +11,8 @@
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "replay/net/server.hpp"
+#include "replay/run/request_options.hpp"
+#include "replay/wire/headers.hpp"
 
 namespace reprise {
 namespace {
@@ -97,29 +99,10 @@ std::unique_ptr<Tokenizer> choose_tokenizer(const TargetSettings& settings, Serv
   return load_tokenizer(name);
 }
 
-// Gateways take keys in the body too.
-void hide_secret_fields(Json& json) {
-  if (!json.is_structured()) return;
-  for (const auto& field : json.items()) {
-    const std::string name = lower_case(field.key());
-    const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
-    if (has("key") || has("secret") || has("password") || has("auth") || name.ends_with("token")) {
-      field.value() = "(hidden)";
-    }
-    hide_secret_fields(field.value());
-  }
-}
-
 }  // namespace
 
 Access Server::access(std::size_t url) const {
-  Access own = target.access;
-  const bool authorized = std::any_of(own.headers.begin(), own.headers.end(), [](const auto& line) {
-    return lower_case(line).starts_with("authorization:");
-  });
-  const std::string& basic = target.urls[url].authorization;
-  if (!authorized && !basic.empty()) own.headers.push_back("Authorization: " + basic);
-  return own;
+  return access_to(target.urls[url], *target.api, target.access);
 }
 
 Server assume_server(const TargetSettings& settings) {
@@ -164,7 +147,7 @@ std::string with_target_settings(const std::string& settings_json, const TargetS
   json["token_ids"] = settings.body.token_ids;
   json["use_legacy_max_tokens"] = settings.body.legacy_max_tokens;
   if (!settings.body.extra_fields.empty()) {
-    hide_secret_fields(json["extra_inputs"] = try_parse_json(settings.body.extra_fields));
+    json["extra_inputs"] = try_parse_json(without_secret_fields(settings.body.extra_fields));
   }
   Json& names = json["header_names"] = Json::array();
   for (const std::string& line : settings.access.headers) names.push_back(split(line, ':').front());

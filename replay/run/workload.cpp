@@ -59,6 +59,7 @@ Json workload_json(const WorkloadSettings& s) {
 }
 
 std::string corpus_name(const WorkloadSettings& settings) {
+  if (!settings.corpus_name.empty()) return settings.corpus_name;
   if (const auto& fixed = settings.fixed_length) {
     return fmt::format("fixed length, {} in and {} out", fixed->in.n, fixed->out.n);
   }

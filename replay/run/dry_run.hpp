@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "replay/run/target.hpp"
+#include "replay/run/workload.hpp"
+
+namespace reprise {
+
+// What a run would send if the server answered as fast as the recorded one. Contacts no server.
+std::string dry_run(const Corpus& corpus, const WorkloadSettings& workload, TargetSettings target);
+
+}  // namespace reprise
