@@ -37,6 +37,7 @@ std::vector<std::string> ReadReport::lines() const {
   };
   describe("Skipped", skipped);
   describe("Repaired", repaired);
+  all.insert(all.end(), notes.begin(), notes.end());
   return all;
 }
 

@@ -35,6 +35,7 @@ struct ReadReport {
 
   Tallies skipped;
   Tallies repaired;
+  std::vector<std::string> notes;            // Other findings, a line each.
   std::map<std::string, std::size_t> files;  // Read, by the name of their format.
 };
 

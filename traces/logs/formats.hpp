@@ -11,6 +11,10 @@ std::vector<Format> log_formats();
 
 namespace logs {
 
+void read_claude_code(const std::vector<Path>& files, ReadContext& context);
+void read_codex(const std::vector<Path>& files, ReadContext& context);
+void read_gemini(const std::vector<Path>& files, ReadContext& context);
+void read_request_logs(const std::vector<Path>& files, ReadContext& context);
 void read_mooncake(const std::vector<Path>& files, ReadContext& context);
 void read_bailian(const std::vector<Path>& files, ReadContext& context);
 

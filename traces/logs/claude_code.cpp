@@ -1,0 +1,331 @@
+// Claude Code: a line per content block, linked into a tree by parentUuid.
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "base/random.hpp"
+#include "traces/logs/formats.hpp"
+#include "traces/logs/models.hpp"
+#include "traces/logs/records.hpp"
+#include "traces/logs/session.hpp"
+
+namespace reprise::logs {
+namespace {
+
+// What a response holds, to judge its output count by: the count is often the placeholder from
+// the start of the stream.
+struct Written {
+  std::int64_t bytes = 0;
+  std::int64_t tool_calls = 0;
+
+  bool refutes(Tokens out) const { return bytes > 100 && bytes > 10 * out.n; }
+  // Fitted to the recorded responses whose counts are plausible.
+  Tokens estimate() const { return {bytes / 3 + 45 * tool_calls}; }
+};
+
+struct ClaudeThread {
+  Thread thread;
+  std::vector<Written> written;  // By call.
+  Key agent_id = kNoKey;
+  Duration ready{};  // When the input of its next call was complete; 0 if none came yet.
+  bool awaits_agents = false;
+};
+
+struct ClaudeLogs {
+  JsonParser parser;
+  LoggedModels models;
+  std::vector<ClaudeThread> threads;
+  // A parent logs the true output of its subagent's last call. By agent id and that call's input.
+  std::unordered_map<Key, Tokens> last_outputs;
+};
+
+// The conversation as it stands after a line.
+struct ClaudeContext {
+  std::size_t thread = 0;
+  std::optional<std::size_t> call;
+  Tokens shown;  // Since that call.
+  bool prompted = false;
+};
+
+struct ClaudeCallRef {
+  std::size_t thread = 0;
+  std::size_t call = 0;
+};
+
+// <session>/subagents/agent-1.jsonl or <session>/subagents/workflows/<run>/agent-1.jsonl.
+Key enclosing_session(const Path& file) {
+  Path folder = std::filesystem::absolute(file).parent_path();
+  while (folder.has_relative_path() && folder.filename() != "subagents")
+    folder = folder.parent_path();
+  return folder.has_relative_path() ? key_of(folder.parent_path().filename().native()) : kNoKey;
+}
+
+class ClaudeFile {
+ public:
+  ClaudeFile(const Path& path, ClaudeLogs& logs, ReadReport& report)
+      : path_{path}, logs_{&logs}, records_{path, logs.parser, report} {}
+
+  void read() {
+    while (const Field line = records_.next()) add_line(line);
+    for (ClaudeThread& thread : threads_) {
+      if (thread.thread.relation == Relation::session) {
+        // A resume that copies nothing points at the last line.
+        thread.thread.ids.push_back(key_of(path_.stem().native()));
+        thread.thread.ids.push_back(last_main_line_);
+      }
+      logs_->threads.push_back(std::move(thread));
+    }
+    if (threads_.empty()) logs_->threads.push_back({.thread = {.file = path_}});
+  }
+
+ private:
+  void add_line(Field line) {
+    const std::string_view type = line["type"].text();
+    if (type == "fork-context-ref") forked_ = true;
+    const Key uuid = line["uuid"].key();
+    if (uuid == kNoKey && type != "user" && type != "assistant") return;
+
+    ClaudeContext context = context_before(line);
+    if (type == "assistant") {
+      add_assistant_line(line, context);
+    } else if (type == "user") {
+      add_user_line(line, context);
+    } else if (type == "system") {
+      add_system_line(line, context);
+    }
+    if (uuid != kNoKey) contexts_[uuid] = context;
+    latest_[context.thread] = context;
+    if (!line["isSidechain"].is_true() && uuid != kNoKey) last_main_line_ = uuid;
+  }
+
+  // Only earlier lines are looked up, so a cycle of parents is just a missing parent. Such a line
+  // is taken to follow the last one of its thread.
+  ClaudeContext context_before(Field line) {
+    const Key parent = line["parentUuid"].key();
+    const auto known = contexts_.find(parent);
+    const std::size_t thread = thread_of(line, parent);
+    if (known != contexts_.end() && known->second.thread == thread) return known->second;
+    if (parent == kNoKey && line["type"].text() != "progress") return {.thread = thread};
+
+    Thread& own = threads_[thread].thread;
+    if (parent != kNoKey && own.calls.empty()) {
+      own.inherits = true;
+      (own.relation == Relation::session ? own.parents : own.names).push_back(parent);
+    }
+    return latest_[thread];
+  }
+
+  std::size_t thread_of(Field line, Key parent) {
+    const bool sidechain = line["isSidechain"].is_true();
+    const Key agent_id = sidechain ? line["agentId"].key() : kNoKey;
+    if (!sidechain || agent_id != kNoKey) {
+      const auto [found, is_new] = thread_of_agent_.try_emplace(agent_id, threads_.size());
+      if (is_new) add_thread(line, sidechain);
+      return found->second;
+    }
+    // Version 1 interleaves subagents in their parent's file, told apart only by their chains.
+    if (parent == kNoKey) parent = line["logicalParentUuid"].key();
+    const auto known = contexts_.find(parent);
+    if (known != contexts_.end() &&
+        threads_[known->second.thread].thread.relation != Relation::session) {
+      last_inline_ = known->second.thread;
+    } else if (parent == kNoKey || known != contexts_.end() || !last_inline_) {
+      last_inline_ = threads_.size();
+      add_thread(line, true);
+    }
+    return *last_inline_;
+  }
+
+  void add_thread(Field line, bool sidechain) {
+    latest_.push_back({.thread = threads_.size()});
+    ClaudeThread& added = threads_.emplace_back();
+    Thread& thread = added.thread;
+    thread.file = path_;
+    thread.born = line["timestamp"].date().value_or(Duration{});
+    if (!sidechain) return;
+
+    const std::string_view agent = line["agentId"].text();
+    added.agent_id = line["agentId"].key();
+    thread.relation = agent.starts_with("acompact") ? Relation::compaction : Relation::subagent;
+    thread.inherits = forked_ || thread.relation == Relation::compaction ||
+                      agent.starts_with("aprompt_suggestion") ||
+                      agent.starts_with("aside_question");
+    thread.parents = {line["sessionId"].key(), enclosing_session(path_),
+                      key_of(path_.stem().native())};
+    // The agents of a workflow are known by the folder of its run.
+    thread.names = {added.agent_id, key_of(path_.parent_path().filename().native())};
+  }
+
+  void add_system_line(Field line, ClaudeContext& context) {
+    const std::string_view subtype = line["subtype"].text();
+    if (subtype == "api_error") note_input(line, context);  // The request is sent again.
+    if (subtype != "compact_boundary") return;
+    // The request that wrote the summary is in a file of its own, and extends the same line.
+    const auto summarised = contexts_.find(line["logicalParentUuid"].key());
+    if (summarised != contexts_.end() && summarised->second.call) {
+      threads_[summarised->second.thread].thread.spawns.push_back(
+          {.name = summarised->first, .call = *summarised->second.call, .join = Join::never});
+    }
+    context = {.thread = context.thread};
+  }
+
+  void note_input(Field line, const ClaudeContext& context) {
+    Duration& ready = threads_[context.thread].ready;
+    ready = std::max(ready, line["timestamp"].date().value_or(ready));
+  }
+
+  void add_user_line(Field line, ClaudeContext& context) {
+    note_input(line, context);
+    const Field content = line["message"]["content"];
+    bool has_results = false;
+    for (const Field block : content.items()) {
+      if (block["type"].text() != "tool_result") continue;
+      has_results = true;
+      add_tool_result(block["tool_use_id"].key(), line["toolUseResult"]);
+    }
+    if (!has_results && !line["isMeta"].is_true()) context.prompted = true;
+    if (context.call) return;
+    const std::string text = content_text(content);
+    context.shown += tokens_of_prose(text.size());
+    Thread& thread = threads_[context.thread].thread;
+    if (thread.relation == Relation::subagent && thread.calls.empty()) {
+      thread.names.push_back(key_of(text));
+    }
+  }
+
+  // A tool call names its subagent by the prompt, and its result by the id.
+  void add_tool_result(Key tool_use, Field result) {
+    const auto launch = launches_.find(tool_use);
+    if (launch == launches_.end()) return;
+    std::vector<Spawn>& spawns = threads_[launch->second.first].thread.spawns;
+    Spawn& by_prompt = spawns[launch->second.second];
+    if (result["isAsync"].is_true() || result["status"].text() == "async_launched" ||
+        result["status"].text() == "teammate_spawned") {
+      by_prompt.join = Join::when_collected;
+    }
+    Spawn by_id = by_prompt;
+    by_id.name = (result["agentId"] | result["runId"]).key();
+    if (by_id.name == kNoKey) return;
+    spawns.push_back(by_id);
+    const Field usage = result["usage"];
+    logs_->last_outputs[mix(by_id.name, input_of(usage).n)] =
+        records_.tokens(usage["output_tokens"]);
+  }
+
+  Tokens input_of(Field usage) const {
+    return records_.tokens(usage["input_tokens"]) +
+           records_.tokens(usage["cache_read_input_tokens"]) +
+           records_.tokens(usage["cache_creation_input_tokens"]);
+  }
+
+  void add_assistant_line(Field line, ClaudeContext& context) {
+    const Field message = line["message"];
+    const Field usage = message["usage"];
+    const Tokens in = input_of(usage);
+    if (message["model"].text() == "<synthetic>" || line["isApiErrorMessage"].is_true()) {
+      return records_.skip("error messages that no model wrote");
+    }
+    if (in.n == 0) return records_.skip("response lines without usage");
+
+    const Key id = (message["id"] | line["uuid"] | line["timestamp"]).key();
+    const auto [known, is_new] = responses_.try_emplace(
+        id, ClaudeCallRef{context.thread, threads_[context.thread].thread.calls.size()});
+    if (is_new) add_call(line, context);
+    const ClaudeCallRef at = known->second;
+    Call& call = threads_[at.thread].thread.calls[at.call];
+    if (const Tokens out = records_.tokens(usage["output_tokens"]); out >= call.out) {
+      call.key = mix(id, in.n);  // Some proxies give unrelated responses one id.
+      call.in = in;
+      call.out = out;
+      call.cached = records_.tokens(usage["cache_read_input_tokens"]);
+    }
+    // A resume may write a line again.
+    if (is_new || !contexts_.contains(line["uuid"].key())) {
+      call.end = std::max(call.end, line["timestamp"].date().value_or(call.end));
+      for (const Field block : message["content"].items()) add_block(block, at);
+    }
+    if (at.thread == context.thread) context = {.thread = at.thread, .call = at.call};
+  }
+
+  void add_call(Field line, const ClaudeContext& context) {
+    ClaudeThread& own = threads_[context.thread];
+    Thread& thread = own.thread;
+    const Duration now = line["timestamp"].date().value_or(own.ready);
+    const Duration ready = std::exchange(own.ready, {});
+    thread.calls.push_back({.start = ready == Duration{} ? now : std::min(ready, now),
+                            .model = logs_->models.keep(line["message"]["model"].text()),
+                            .extends = context.call,
+                            .shown = context.shown,
+                            .prompted = context.prompted,
+                            .awaits_agents = std::exchange(own.awaits_agents, false)});
+    own.written.emplace_back();
+    const Key session = line["sessionId"].key();
+    if (thread.relation == Relation::session &&
+        (thread.ids.empty() || thread.ids.back() != session)) {
+      thread.ids.push_back(session);
+    }
+    // Of an agent that no call started, such as a warm-up, only the size tells the kind.
+    if (thread.calls.size() == 1) {
+      thread.kind = key_of(thread.calls[0].model, input_of(line["message"]["usage"]).n);
+    }
+  }
+
+  void add_block(Field block, ClaudeCallRef at) {
+    ClaudeThread& own = threads_[at.thread];
+    Written& written = own.written[at.call];
+    written.bytes += std::ssize((block["text"] | block["thinking"]).text());
+    const Field input = block["input"];
+    if (!input) return;
+    written.bytes += std::ssize(input.json());
+    ++written.tool_calls;
+
+    const std::string_view tool = block["name"].text();
+    if (tool == "TaskOutput" || tool == "AgentOutputTool") own.awaits_agents = true;
+    if (tool != "Task" && tool != "Agent" && tool != "Workflow" && tool != "Skill") return;
+    launches_[block["id"].key()] = {at.thread, own.thread.spawns.size()};
+    own.thread.spawns.push_back(
+        {.name = (input["prompt"] | block["id"]).key(),
+         .call = at.call,
+         .kind = key_of(input["subagent_type"].text(), key_of(tool)),
+         .join = input["run_in_background"].is_true() ? Join::when_collected : Join::next_call});
+  }
+
+  Path path_;
+  ClaudeLogs* logs_;
+  Records records_;
+  std::vector<ClaudeThread> threads_;
+  std::vector<ClaudeContext> latest_;                     // By thread.
+  std::unordered_map<Key, std::size_t> thread_of_agent_;  // The main thread has kNoKey.
+  std::unordered_map<Key, ClaudeContext> contexts_;       // By uuid.
+  std::unordered_map<Key, ClaudeCallRef> responses_;      // By message id.
+  std::unordered_map<Key, std::pair<std::size_t, std::size_t>> launches_;  // Thread and spawn.
+  std::optional<std::size_t> last_inline_;
+  Key last_main_line_ = kNoKey;
+  bool forked_ = false;
+};
+
+void repair_outputs(ClaudeThread& own, const std::unordered_map<Key, Tokens>& last_outputs) {
+  for (std::size_t i = 0; i < own.written.size(); ++i) {
+    Call& call = own.thread.calls[i];
+    const Tokens logged = call.out;
+    const auto reported = last_outputs.find(mix(own.agent_id, call.in.n));
+    if (reported != last_outputs.end()) call.out = std::max(call.out, reported->second);
+    if (own.written[i].refutes(call.out)) call.out = own.written[i].estimate();
+    call.out_repaired = call.out != logged;
+  }
+}
+
+}  // namespace
+
+void read_claude_code(const std::vector<Path>& files, ReadContext& context) {
+  ClaudeLogs logs;
+  for (const Path& file : files) ClaudeFile{file, logs, context.report}.read();
+  std::vector<Thread> threads;
+  for (ClaudeThread& own : logs.threads) {
+    repair_outputs(own, logs.last_outputs);
+    threads.push_back(std::move(own.thread));
+  }
+  add_sessions(std::move(threads), "Claude Code", context);
+}
+
+}  // namespace reprise::logs
