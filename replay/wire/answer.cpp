@@ -118,11 +118,7 @@ void AnswerReader::take_usage(const StreamEvent& event) {
   for (const auto count : {&Usage::prompt, &Usage::completion, &Usage::cached, &Usage::reasoning}) {
     if (event.usage.*count) usage.*count = event.usage.*count;
   }
-  // Gateways put a zero where they do not repeat the count.
-  if (event.uncached &&
-      (!uncached_ || event.uncached > Tokens{0} || event.usage.cached > Tokens{0})) {
-    uncached_ = event.uncached;
-  }
+  if (event.uncached) uncached_ = event.uncached;
   if (event.cache_written) cache_written_ = *event.cache_written;
   if (uncached_) usage.prompt = *uncached_ + cache_written_ + usage.cached.value_or(Tokens{});
 }

@@ -1,4 +1,6 @@
 // Anthropic Messages.
+#include <algorithm>
+
 #include "replay/wire/api.hpp"
 #include "replay/wire/layout.hpp"
 
@@ -37,6 +39,10 @@ void read_prompt_parts(JsonView usage, StreamEvent& event) {
   event.uncached = usage["input_tokens"].tokens();
   event.cache_written = usage["cache_creation_input_tokens"].tokens();
   event.usage.cached = usage["cache_read_input_tokens"].tokens();
+  // Gateways put zeros where they do not know or do not repeat the counts.
+  if (std::max({event.uncached, event.cache_written, event.usage.cached}) <= Tokens{0}) {
+    event.uncached = event.cache_written = event.usage.cached = std::nullopt;
+  }
 }
 
 StreamEvent read_messages(JsonView json, std::string_view type) {

@@ -175,6 +175,8 @@ class ReplyReader::Http {
       return fail("bad_http", "a chunk header or trailer is longer than the limit of 64 KiB");
     }
     held_.assign(bytes);
+    // One long read must not cost memory for the rest of the stream.
+    if (held_.capacity() > 4096 && held_.size() < 16) held_.shrink_to_fit();
   }
 
   void finish() {

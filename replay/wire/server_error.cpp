@@ -10,12 +10,13 @@ namespace {
 
 constexpr auto kOverflowWording = std::to_array<std::string_view>({
     "context length",                      // vLLM, SGLang, TensorRT-LLM, Dynamo, OpenAI
-    "maximum context",                     //
+    "maximum context",                     // The same
     "context_length_exceeded",             // OpenAI
     "maximum model length",                // vLLM
     "maximum allowed length",              // SGLang
     "max_completion_tokens is too large",  // SGLang
     "default_max_tokens",                  // TensorRT-LLM
+    "should not exceed max_num_tokens",    // TensorRT-LLM
     "available context size",              // llama.cpp
     "exceed_context_size_error",           // llama.cpp
     "prompt is too long",                  // Anthropic

@@ -100,13 +100,15 @@ TEST(Chat, AReplyThatTheEngineAbortedFails) {
 }
 
 TEST(Overflow, IsRecognisedInEachEnginesWording) {
-  for (const std::string body :
-       {R"({"error":{"message":"This model's Maximum Context Length is 8 tokens.","code":400}})",
-        R"({"object":"error","message":"Input length (9) exceeds the maximum allowed length."})",
-        R"({"object":"error","message":"max_completion_tokens is too large: 9."})",
-        R"({"error":{"message":"Too long.","code":"context_length_exceeded"}})",
-        R"({"error":{"message":"request (9 tokens) exceeds the available context size"}})",
-        R"({"type":"error","error":{"message":"prompt is too long: 9 tokens > 8 maximum"}})"}) {
+  for (
+      const std::string body :
+      {R"({"error":{"message":"This model's Maximum Context Length is 8 tokens.","code":400}})",
+       R"({"object":"error","message":"Input length (9) exceeds the maximum allowed length."})",
+       R"({"object":"error","message":"max_completion_tokens is too large: 9."})",
+       R"x({"object":"error","message":"The prompt length (9) should not exceed max_num_tokens"})x",
+       R"({"error":{"message":"Too long.","code":"context_length_exceeded"}})",
+       R"({"error":{"message":"request (9 tokens) exceeds the available context size"}})",
+       R"({"type":"error","error":{"message":"prompt is too long: 9 tokens > 8 maximum"}})"}) {
     EXPECT_EQ(parse_reply(kChatApi, 400, body).outcome, Outcome::overflow) << body;
     EXPECT_EQ(parse_reply(kChatApi, 200, sse(body) + kDone).outcome, Outcome::overflow) << body;
   }
@@ -148,6 +150,15 @@ TEST(Messages, ThePromptIsTheSumOfItsPartsAndCountsAreCumulative) {
        R"({"type":"message_stop"})"});
   EXPECT_EQ(gist(reply_to_events(kMessagesApi, events)), "ok 4 123/7/100/?");
   EXPECT_EQ(reply_to_events(kMessagesApi, events).finish_reason, "tool_use");
+}
+
+TEST(Messages, ThePromptMayBeGivenWholeAtFirstAndInPartsAtTheEnd) {
+  const std::vector<std::string> events{
+      R"({"type":"message_start","message":{"usage":{"input_tokens":64,"output_tokens":0}}})",
+      R"({"type":"content_block_delta","delta":{"text":"a"}})",
+      R"({"type":"message_delta","delta":{"stop_reason":"end_turn"},"usage":{"input_tokens":0,)"
+      R"("cache_read_input_tokens":0,"cache_creation_input_tokens":64,"output_tokens":1}})"};
+  EXPECT_EQ(gist(reply_to_events(kMessagesApi, events)), "ok 1 64/1/0/?");
 }
 
 TEST(Messages, AnErrorEventFails) {
