@@ -34,11 +34,11 @@ std::string grouped_digits(Integer value) {
   return with_commas(static_cast<double>(value));
 }
 
+}  // namespace
+
 std::string counted_noun(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", grouped_digits(count), noun, count == 1 ? "" : "s");
 }
-
-}  // namespace
 
 void Totals::add(const Trace& trace) {
   ++sessions;
@@ -54,6 +54,14 @@ std::string Totals::text() const {
   return fmt::format("{}, {}, {}, {} input and {} output tokens", counted_noun(sessions, "session"),
                      counted_noun(requests, "request"), counted_noun(subagents, "subagent"),
                      grouped_digits(input.n), grouped_digits(output.n));
+}
+
+Json Totals::json() const {
+  return {{"sessions", sessions},
+          {"requests", requests},
+          {"subagents", subagents},
+          {"input_tokens", input.n},
+          {"output_tokens", output.n}};
 }
 
 template <class Self>
@@ -142,13 +150,9 @@ std::string Description::text() const {
 
 std::string Description::json() const {
   const std::optional<double> rate = ideal_hit_rate();
-  Json all{{"sessions", totals_.sessions},
-           {"requests", totals_.requests},
-           {"subagents", totals_.subagents},
-           {"side_chains", side_chains_},
-           {"input_tokens", totals_.input.n},
-           {"output_tokens", totals_.output.n},
-           {"ideal_hit_rate", rate ? Json(*rate) : Json()}};
+  Json all = totals_.json();
+  all["side_chains"] = side_chains_;
+  all["ideal_hit_rate"] = rate ? Json(*rate) : Json();
   for (const Sample* sample : samples(*this)) {
     Json& ranks = all["percentiles"][sample->key];
     if (sample->values.empty()) continue;

@@ -4,18 +4,24 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "base/json.hpp"
 #include "traces/plan.hpp"
 #include "traces/trace.hpp"
 
 namespace reprise {
+
+// "1 session", "1,200 sessions".
+std::string counted_noun(std::size_t count, std::string_view noun);
 
 struct Totals {
   void add(const Trace& trace);
 
   // "3 sessions, 120 requests, 2 subagents, 9,100,000 input and 31,000 output tokens".
   std::string text() const;
+  Json json() const;
 
   std::size_t sessions = 0;
   std::size_t requests = 0;

@@ -13,10 +13,10 @@ namespace {
 
 // Standard deviations of the logarithm, from the ratio of real sessions' p90 to their median.
 constexpr double kTurnsSpread = 0.96;
-constexpr double kFirstPromptSpread = 0.8;
+constexpr double kFirstPromptSpread = 0.7;
 constexpr double kGrowthSpread = 1.5;
 constexpr double kOutputSpread = 1.11;
-constexpr double kThinkSpread = 1.6;
+constexpr double kThinkSpread = 1.9;
 
 // The server that the sessions are imagined to have been recorded on.
 constexpr std::int64_t kRecordedTtftMs = 1500;
@@ -25,7 +25,8 @@ constexpr std::int64_t kRecordedTokenMs = 16;
 // After a pause of an hour, a compacted context would read as another session's.
 constexpr std::int64_t kLongestThinkMs = 3'000'000;
 constexpr Tokens kSmallestContext{512};
-constexpr std::size_t kMostTurns = 100'000;
+constexpr std::size_t kMostTurns = 10'000;
+constexpr std::size_t kLongestToMedianSession = 10;
 
 void check_generate_options(const GenerateOptions& options) {
   if (options.max_context < kSmallestContext || options.max_context > kMaxTokens) {
@@ -37,7 +38,7 @@ void check_generate_options(const GenerateOptions& options) {
   }
   for (const std::size_t count : {options.turns, options.subagent_turns, options.fan_out}) {
     if (count == 0 || count > kMostTurns) {
-      throw InputError{"a number of turns or subagents is out of range", "Give 1 to 100,000."};
+      throw InputError{"a number of turns or subagents is out of range", "Give 1 to 10,000."};
     }
   }
 }
@@ -51,7 +52,7 @@ class SessionGenerator {
     Context context = opening(options_.system_tokens, {}, options_.first_prompt);
     std::vector<Entry> entries;
     std::int64_t now_ms = 0;
-    for (std::int64_t left = draw(options_.turns, kTurnsSpread, kMostTurns); left > 0; --left) {
+    for (std::int64_t left = draw_turns(options_.turns); left > 0; --left) {
       entries.emplace_back(turn(context, now_ms));
       if (left > 1 && random_.chance(options_.spawn_chance)) spawn(entries, now_ms);
     }
@@ -85,9 +86,24 @@ class SessionGenerator {
     return {system, std::max(size, least + kDefaultBlockSize), std::move(ids)};
   }
 
+  // At least one, without which the context would read as another conversation's.
+  static Blocks lasting_blocks(const Context& context) {
+    return std::max(Blocks{1}, whole_blocks(context.system, kDefaultBlockSize));
+  }
+
   void compact(Context& context) {
-    const Blocks kept = std::max(Blocks{1}, whole_blocks(context.system, kDefaultBlockSize));
-    context = opening(context.system, context.ids.slice({}, kept), {context.size.n / 10});
+    context = opening(context.system, context.ids.slice({}, lasting_blocks(context)),
+                      {context.size.n / 10});
+  }
+
+  void rewrite(Context& context) {
+    const Blocks history = context.ids.size() - lasting_blocks(context);
+    const Blocks kept{static_cast<std::int64_t>(random_.below(history.n))};
+    context.ids = context.ids.slice({}, lasting_blocks(context) + kept);
+  }
+
+  std::int64_t draw_turns(std::size_t median) {
+    return draw(median, kTurnsSpread, median * kLongestToMedianSession);
   }
 
   Request turn(Context& context, std::int64_t& now_ms) {
@@ -101,6 +117,8 @@ class SessionGenerator {
       if (random_.chance(options_.compaction) ||
           context.size + request.out > options_.max_context) {
         compact(context);
+      } else if (random_.chance(options_.rewrite)) {
+        rewrite(context);
       }
     }
     const Blocks added = whole_blocks(context.size, kDefaultBlockSize) - context.ids.size();
@@ -132,8 +150,7 @@ class SessionGenerator {
                      .system_tokens = system};
       Context context = opening(system, subagent_system_, {options_.first_prompt.n / 10});
       std::int64_t child_ms = start_ms;
-      for (auto turns = draw(options_.subagent_turns, kTurnsSpread, kMostTurns); turns > 0;
-           --turns) {
+      for (auto turns = draw_turns(options_.subagent_turns); turns > 0; --turns) {
         child.entries.emplace_back(turn(context, child_ms));
       }
       child.duration_ms = static_cast<double>(child_ms - start_ms);

@@ -19,9 +19,10 @@ struct GenerateOptions {
   Tokens first_prompt{30'000};   // On top of those.
   Tokens growth{350};            // What a turn adds besides the previous output.
   Tokens output{216};
-  Duration think_time = std::chrono::seconds{8};
+  Duration think_time = std::chrono::seconds{10};
   Tokens max_context{1'000'000};  // No prompt plus output exceeds it: the agent compacts first.
   double compaction = 0.003;      // The chance that a turn compacts all the same.
+  double rewrite = 0.04;          // The chance that its history changes from some earlier point on.
   double spawn_chance = 0.001;    // The chance that a turn starts subagents, and waits for them.
   std::size_t fan_out = 3;        // How many it starts: from 1 to this.
   std::size_t subagent_turns = 8;

@@ -29,16 +29,13 @@ struct PlannedAgent {
 
   bool is_root() const { return source.empty(); }
 
-  // A time before the subagent's own is taken as relative to it.
-  double on_trace_clock(double time) const {
-    return !is_root() && time + kTimeSlack < t ? t + time : time;
-  }
+  double placed_time(double time) const { return is_root() ? time : on_trace_clock(time, t); }
 
   std::vector<Placed> requests() const {
     std::vector<Placed> placed;
     for (std::size_t i = 0; i < entries->size(); ++i) {
       if (const auto* request = std::get_if<Request>(&(*entries)[i])) {
-        placed.push_back({request, i, on_trace_clock(request->t)});
+        placed.push_back({request, i, placed_time(request->t)});
       }
     }
     return placed;
@@ -142,7 +139,7 @@ class Planner {
       if (marker == nullptr) continue;
       PlannedAgent child{.entries = &marker->entries,
                          .source = parent.source,
-                         .t = parent.on_trace_clock(marker->t),
+                         .t = parent.placed_time(marker->t),
                          .system_tokens = marker->tool_tokens + marker->system_tokens};
       child.source.push_back(i);
       const Chain all{child.requests()};

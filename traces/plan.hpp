@@ -97,7 +97,10 @@ Tokens peak_context(const Trace& trace, std::optional<Tokens> max_output = {});
 // The trace must have a request outside its subagents.
 Plan make_plan(const Trace& trace, std::optional<Tokens> max_output = {});
 
-// One line of JSON, with each turn's messages written as in "S2 U1 A3 U1+8".
+// Each message's role, blocks and tail: "S2 U1 A3 U1+8".
+std::string in_short(const std::vector<Message>& messages);
+
+// On one line.
 std::string plan_json(const Plan& plan, const std::vector<std::string>& served_models);
 
 }  // namespace reprise

@@ -13,16 +13,6 @@ std::string json_array_of(const Items& items, const Write& write) {
   return text + "]";
 }
 
-std::string messages_in_short(const std::vector<Message>& messages) {
-  std::string text;
-  for (const Message& message : messages) {
-    text += fmt::format("{}{}{}", text.empty() ? "" : " ", "SUA"[static_cast<int>(message.role)],
-                        (message.end - message.begin).n);
-    if (message.tail.n > 0) text += fmt::format("+{}", message.tail.n);
-  }
-  return text;
-}
-
 std::string planned_turn_json(const Plan& plan, TurnRef at,
                               const std::vector<std::string>& served_models) {
   const Turn& turn = plan.turn(at);
@@ -37,7 +27,7 @@ std::string planned_turn_json(const Plan& plan, TurnRef at,
       fmt::join(turn.source, ", "), to_ms(turn.start),
       at.turn == 0 ? "null" : fmt::to_string(to_ms(turn.delay)),
       json_string(served_models[turn.model % served_models.size()]), turn.out.n, turn.ideal_hits.n,
-      turn.ids.size().n, waits, messages_in_short(plan.messages(at)));
+      turn.ids.size().n, waits, in_short(plan.messages(at)));
 }
 
 std::string planned_group_json(const Plan& plan, const Group& group) {
@@ -51,6 +41,16 @@ std::string planned_group_json(const Plan& plan, const Group& group) {
 }
 
 }  // namespace
+
+std::string in_short(const std::vector<Message>& messages) {
+  std::string text;
+  for (const Message& message : messages) {
+    text += fmt::format("{}{}{}", text.empty() ? "" : " ", "SUA"[static_cast<int>(message.role)],
+                        (message.end - message.begin).n);
+    if (message.tail.n > 0) text += fmt::format("+{}", message.tail.n);
+  }
+  return text;
+}
 
 std::string plan_json(const Plan& plan, const std::vector<std::string>& served_models) {
   const auto conversation = [&](std::size_t c) {

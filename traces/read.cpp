@@ -46,7 +46,7 @@ Unreadable why_unreadable(std::string_view head, const std::vector<Format>& form
 // Sorts files by format.
 class InputFiles {
  public:
-  explicit InputFiles(ReadReport& report) : report_{&report} {}
+  InputFiles(ReadReport& report, Path output) : report_{&report}, output_{std::move(output)} {}
 
   void add(const Path& input) {
     std::error_code error;
@@ -75,6 +75,7 @@ class InputFiles {
     if (error) return report_->skip("folders that cannot be read", {folder});
     std::sort(paths.begin(), paths.end());
     for (const Path& path : paths) {
+      if (!output_.empty() && fs::equivalent(path, output_, error)) continue;
       if (fs::is_directory(path, error)) {
         if (path.filename() != ".git") add_folder(path);
       } else if (!fs::is_regular_file(path, error)) {
@@ -114,6 +115,7 @@ class InputFiles {
   }
 
   ReadReport* report_;
+  Path output_;
   std::vector<Format> formats_ = all_formats();
   std::vector<std::pair<const Format*, std::vector<Path>>> by_format_;
   std::set<Path> seen_;
@@ -122,7 +124,7 @@ class InputFiles {
 }  // namespace
 
 ReadReport read_traces(const std::vector<Path>& inputs, const std::function<void(Trace&&)>& add,
-                       const Tokenize& tokenize) {
+                       const Tokenize& tokenize, const Path& output) {
   DistinctNames names;
   std::size_t anonymous = 0;
   bool any = false;
@@ -141,7 +143,7 @@ ReadReport read_traces(const std::vector<Path>& inputs, const std::function<void
     any = true;
     add(std::move(trace));
   };
-  InputFiles files{context.report};
+  InputFiles files{context.report, output};
   for (const Path& input : inputs) files.add(input);
   files.read(context);
   if (any) return context.report;

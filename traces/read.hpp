@@ -11,7 +11,8 @@ namespace reprise {
 
 // Folders are searched recursively, and files in them that hold no traces are skipped and counted.
 // Traces reach `add` with distinct ids. Throws InputError, also if there is no trace at all.
+// `output` is the caller's own, and is passed over in a folder.
 ReadReport read_traces(const std::vector<Path>& inputs, const std::function<void(Trace&&)>& add,
-                       const Tokenize& tokenize = {});
+                       const Tokenize& tokenize = {}, const Path& output = {});
 
 }  // namespace reprise

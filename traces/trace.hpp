@@ -58,6 +58,14 @@ inline constexpr Tokens kMaxTokens{100'000'000};
 inline constexpr double kMaxSeconds = 4e9;
 inline constexpr std::size_t kMaxSubagentDepth = 32;
 
+// Recorded times this close, in seconds, count as equal.
+inline constexpr double kTimeSlack = 1e-6;
+
+// A time inside a subagent that lies before the subagent's own is relative to it.
+inline double on_trace_clock(double t, double subagent_t) {
+  return t + kTimeSlack < subagent_t ? subagent_t + t : t;
+}
+
 // Visits the requests of `entries` in file order, those of subagents included.
 template <class Entries, class Visit>
 void for_each_request(Entries& entries, const Visit& visit) {

@@ -1,27 +1,23 @@
 // The operands and flags of the commands that read traces without replaying them.
 #pragma once
 
-#include <functional>
+#include <memory>
+#include <string>
 #include <vector>
 
+#include "synth/tokenizer.hpp"
 #include "tools/cli/flags.hpp"
-#include "traces/read.hpp"
+#include "traces/format.hpp"
 
 namespace reprise {
 
-struct TraceInput {
-  void define(Flags& flags) {
-    flags.option("input", paths, "PATH", "Traces, logs or corpora: files or folders").required();
-  }
-
-  // Tells the user what was skipped or repaired.
-  ReadReport read(const std::function<void(Trace&&)>& add) const {
-    ReadReport report = read_traces(paths, add);
-    report.note_lines();
-    return report;
-  }
-
-  std::vector<Path> paths;
-};
+inline void define_trace_input(Flags& flags, std::vector<Path>& inputs, Tokenize& tokenize) {
+  flags.option("input", inputs, "PATH", "Traces, logs or corpora: files or folders").required();
+  flags.parsed("--tokenizer", "NAME", "Tokenizes the text of request logs",
+               [&tokenize](const std::string& name) {
+                 const std::shared_ptr<const Tokenizer> tokenizer = load_tokenizer(name);
+                 tokenize = [tokenizer](std::string_view text) { return tokenizer->encode(text); };
+               });
+}
 
 }  // namespace reprise

@@ -6,21 +6,26 @@
 #include "tools/cli/trace_input.hpp"
 #include "traces/corpus.hpp"
 #include "traces/description.hpp"
+#include "traces/read.hpp"
 
 namespace reprise {
 namespace {
 
 struct InspectOptions {
-  TraceInput input;
+  std::vector<Path> inputs;
+  Tokenize tokenize;
   bool json = false;
   bool plan = false;
   std::vector<std::string> models;
 };
 
 int run_inspect(const InspectOptions& options) {
+  const auto read = [&options](const std::function<void(Trace &&)>& add) {
+    read_traces(options.inputs, add, options.tokenize).note_lines();
+  };
   if (options.plan) {
     std::vector<Plan> plans;
-    options.input.read([&plans](Trace&& trace) { plans.push_back(make_plan(trace)); });
+    read([&plans](Trace&& trace) { plans.push_back(make_plan(trace)); });
     share_ideal_hits(plans);
     const std::vector<std::string> models =
         options.models.empty() ? std::vector<std::string>{"model"} : options.models;
@@ -28,7 +33,7 @@ int run_inspect(const InspectOptions& options) {
     return 0;
   }
   Description description;
-  options.input.read([&description](Trace&& trace) { description.add(trace); });
+  read([&description](Trace&& trace) { description.add(trace); });
   description.finish();
   fmt::print("{}", options.json ? description.json() : description.text());
   return 0;
@@ -36,7 +41,7 @@ int run_inspect(const InspectOptions& options) {
 
 Action define_inspect(Flags& flags) {
   const auto options = std::make_shared<InspectOptions>();
-  options->input.define(flags);
+  define_trace_input(flags, options->inputs, options->tokenize);
   flags.toggle("--json", options->json, "Print JSON");
   flags.toggle("--plan", options->plan, "Print each session's replay plan, as a line of JSON");
   flags.list("-m,--model", options->models, "NAME", "A served model for --plan; repeatable");

@@ -11,9 +11,6 @@
 
 namespace reprise {
 
-// Recorded times this close, in seconds, count as equal.
-inline constexpr double kTimeSlack = 1e-6;
-
 // A request on the trace's clock.
 struct Placed {
   const Request* request = nullptr;
