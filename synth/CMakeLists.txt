@@ -1,1 +1,6 @@
-reprise_part(synth USES traces LIBRARIES simdjson::simdjson PkgConfig::xxhash)
+find_package(CURL REQUIRED)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
+find_library(sentencepiece_library sentencepiece REQUIRED)
+reprise_part(synth USES traces
+             LIBRARIES CURL::libcurl OpenSSL::Crypto PkgConfig::pcre2 PkgConfig::xxhash
+                       ${sentencepiece_library} simdjson::simdjson)

@@ -12,11 +12,12 @@ namespace reprise {
 
 using TokenId = std::int32_t;
 
+// For one thread at a time.
 class Tokenizer {
  public:
   virtual ~Tokenizer() = default;
 
-  // Adds no special tokens.
+  // Adds no special tokens. Text is taken to be in the Unicode normal form that the model wants.
   virtual std::vector<TokenId> encode(std::string_view text) const = 0;
 
   // Equal for tokenizers that encode alike; recorded in results and used as a cache key.
@@ -24,11 +25,12 @@ class Tokenizer {
 };
 
 // A file, a folder or a Hugging Face name; "builtin" is that of the simulated engine and needs
-// no file. Throws InputError.
+// no file. Throws InputError, as may the first encode(), which parses the file.
 std::unique_ptr<Tokenizer> load_tokenizer(const std::string& name,
                                           const std::string& revision = "main");
 
-// Counts with the /tokenize route below `root_url`. Null if the server has none.
+// Counts with the /tokenize route below `root_url`. Null if the server has none. Throws
+// RunError if it cannot be reached.
 std::unique_ptr<Tokenizer> server_tokenizer(const std::string& root_url, const std::string& model,
                                             const Access& access);
 

@@ -1,12 +1,7 @@
 #include "synth/text/pieces.hpp"
 
-#include <algorithm>
-
 namespace reprise {
 namespace {
-
-// Small enough for any server's request limit and context, which some check on /tokenize.
-constexpr std::size_t kBatchBytes = 16'000;
 
 bool is_ascii_letter(char c) { return static_cast<unsigned>((c | 0x20) - 'a') < 26; }
 
@@ -45,19 +40,20 @@ InputError unfit_tokenizer(const std::string& because) {
 }
 
 Pieces::Id Pieces::add(std::string_view piece) {
-  if (const auto known = ids_.find(piece); known != ids_.end()) return known->second;
-  const auto id = static_cast<Id>(texts_.size());
-  ids_.emplace(texts_.emplace_back(piece), id);
+  if (const auto known = ids_.find(piece)) return *known;
+  const auto id = static_cast<Id>(ids_.size());
+  ids_.set(piece, id);
+  texts_ += piece;
+  text_starts_.push_back(static_cast<std::uint32_t>(texts_.size()));
   return id;
 }
 
 void Pieces::encode(const Tokenizer& tokenizer) {
-  ids_ = {};
   const Divider divider = find_divider(tokenizer);
-  for (std::size_t next = 0; next < texts_.size();) {
+  for (Id next = 0; next < ids_.size();) {
     std::string batch = "a" + divider.text;
-    while (next < texts_.size() && batch.size() < kBatchBytes) {
-      batch.append(texts_[next++]).append(divider.text);
+    while (next < ids_.size() && batch.size() < kBatchBytes) {
+      batch.append(text(next++)).append(divider.text);
     }
     bool started = false;
     for (const TokenId token : tokenizer.encode(batch)) {

@@ -4,14 +4,13 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "base/error.hpp"
+#include "synth/text_table.hpp"
 #include "synth/tokenizer.hpp"
 
 namespace reprise {
@@ -26,21 +25,27 @@ class Pieces {
  public:
   using Id = std::uint32_t;
 
+  // Fits a context of 4,096 tokens, against which some servers check even what they only count.
+  static constexpr std::size_t kBatchBytes = 7000;
+
   // `piece` starts with a sign, a digit or white space, and is whole.
   Id add(std::string_view piece);
 
   // After the last add(). Takes few calls of the tokenizer, which may be a server.
   void encode(const Tokenizer& tokenizer);
 
-  const std::string& text(Id piece) const { return texts_[piece]; }
+  std::string_view text(Id piece) const {
+    return {texts_.data() + text_starts_[piece], texts_.data() + text_starts_[piece + 1]};
+  }
   // As they are after a letter.
   std::span<const TokenId> tokens(Id piece) const {
     return {tokens_.data() + starts_[piece], tokens_.data() + starts_[piece + 1]};
   }
 
  private:
-  std::deque<std::string> texts_;
-  std::unordered_map<std::string_view, Id> ids_;
+  TextTable ids_;
+  std::string texts_;
+  std::vector<std::uint32_t> text_starts_{0};
   std::vector<TokenId> tokens_;
   std::vector<std::uint32_t> starts_{0};
 };

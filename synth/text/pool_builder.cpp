@@ -14,7 +14,7 @@
 namespace reprise {
 namespace {
 
-constexpr std::size_t kPoolLines = 160'000;
+constexpr std::size_t kPoolLines = 130'000;
 constexpr std::size_t kPadsPerRule = 3000;
 constexpr std::size_t kShortPassagesPerLength = 4096;
 // Among ten million blocks, two then share a stamp in fewer than one corpus of ten thousand.
@@ -169,9 +169,10 @@ class PoolPacker {
   }
 
   bool add_word(Pieces::Id piece) {
-    const std::string& text = source_.pieces.text(piece);
+    const std::string_view text = source_.pieces.text(piece);
     if (tokens(piece).size() != 1 || text.size() > PoolWord{}.bytes.size()) return false;
-    const std::array<std::string, 2> spellings{text, "," + std::to_string(tokens(piece)[0])};
+    const std::array<std::string, 2> spellings{std::string{text},
+                                               "," + std::to_string(tokens(piece)[0])};
     for (const int way : {0, 1}) {
       PoolWord& word = data_.spelled[way].words.emplace_back();
       word.size = spellings[way].copy(word.bytes.data(), word.bytes.size());

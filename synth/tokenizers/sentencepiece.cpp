@@ -1,0 +1,17 @@
+#include <sentencepiece_processor.h>
+
+#include <memory>
+
+#include "synth/tokenizers/formats.hpp"
+
+namespace reprise {
+
+Encoder read_sentencepiece(const Path& path) {
+  const auto processor = std::make_shared<sentencepiece::SentencePieceProcessor>();
+  if (!processor->Load(path.string()).ok()) {
+    throw UnsupportedTokenizer{"SentencePiece cannot read it; it may be damaged or cut short"};
+  }
+  return [processor](std::string_view text) { return processor->EncodeAsIds(text); };
+}
+
+}  // namespace reprise
