@@ -1,7 +1,6 @@
 #include "metrics/json_lines.hpp"
 
 #include <fmt/core.h>
-#include <simdjson.h>
 
 #include <cerrno>
 #include <cstring>
@@ -13,7 +12,7 @@
 namespace reprise {
 
 bool read_json_lines(const Path& file, std::string_view what,
-                     const std::function<void(simdjson::dom::element)>& each) {
+                     const std::function<void(const LineValue&)>& each) {
   std::ifstream in{file, std::ios::binary};
   simdjson::dom::parser parser;
   std::size_t number = 0;
@@ -26,8 +25,8 @@ bool read_json_lines(const Path& file, std::string_view what,
     if (++number == 1 && line.starts_with("\xef\xbb\xbf")) line.erase(0, 3);
     if (trimmed(line).empty()) continue;
     line.reserve(line.size() + simdjson::SIMDJSON_PADDING);
-    simdjson::dom::element json;
-    if (parser.parse(line).get(json) != simdjson::SUCCESS) {
+    const LineValue json = parser.parse(line);
+    if (json.error() != simdjson::SUCCESS) {
       if (in.eof() && (number > 1 || line.starts_with('{'))) return true;
       throw refuse("the line is not JSON in UTF-8");
     }

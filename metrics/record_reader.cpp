@@ -1,7 +1,4 @@
 // Line to record. The metrics of a line follow from its other fields, so only the gaps are read.
-#include <simdjson.h>
-
-#include <algorithm>
 #include <concepts>
 #include <limits>
 #include <utility>
@@ -13,15 +10,6 @@
 
 namespace reprise {
 namespace {
-
-using LineValue = simdjson::simdjson_result<simdjson::dom::element>;
-
-template <class T>
-T value_as(const LineValue& value, std::string_view name) {
-  T result{};
-  if (value.get(result) != simdjson::SUCCESS) throw BadField{std::string{name}};
-  return result;
-}
 
 class LineReader {
  public:
@@ -45,19 +33,16 @@ class LineReader {
     (*this)(name, count.n);
   }
   void operator()(std::string_view name, Duration& duration) {
-    // Some 70 years: sums and differences of times cannot overflow.
-    constexpr Duration kLongest = Duration::max() / 4;
-    duration = Duration{value_as<std::int64_t>(find(name), name)};
-    if (duration > kLongest || duration < -kLongest) throw BadField{std::string{name}};
+    duration = value_as_duration(find(name), name);
   }
   void operator()(std::string_view name, Time& time) {
-    Duration since_start{};
-    (*this)(name, since_start);
-    time = Time{since_start};
+    time = Time{value_as_duration(find(name), name)};
   }
-  void operator()(std::string_view name, Phase& phase) { phase = Phase{index(name, kPhaseNames)}; }
+  void operator()(std::string_view name, Phase& phase) {
+    phase = value_as_enum<Phase>(find(name), name, kPhaseNames);
+  }
   void operator()(std::string_view name, Outcome& outcome) {
-    outcome = Outcome{index(name, kOutcomeNames)};
+    outcome = value_as_enum<Outcome>(find(name), name, kOutcomeNames);
   }
   template <class T>
   void operator()(std::string_view name, std::optional<T>& value) {
@@ -78,12 +63,6 @@ class LineReader {
   LineValue find(std::string_view name) {
     if (!at(name)) return object_[name];
     return (next_++).value();
-  }
-
-  std::uint8_t index(std::string_view name, std::span<const std::string_view> words) {
-    const auto word = std::ranges::find(words, value_as<std::string_view>(find(name), name));
-    if (word == words.end()) throw BadField{std::string{name}};
-    return static_cast<std::uint8_t>(word - words.begin());
   }
 
   simdjson::dom::object object_;
@@ -122,8 +101,8 @@ void read_record(const LineValue& line, Record& record) {
 RecordsRead read_records(const Path& file, const std::function<void(const Record&)>& each) {
   RecordsRead read;
   Record record;
-  read.cut = read_json_lines(file, "a record of Reprise", [&](simdjson::dom::element line) {
-    read_record(LineValue{simdjson::dom::element{line}}, record);
+  read.cut = read_json_lines(file, "a record of Reprise", [&](const LineValue& line) {
+    read_record(line, record);
     ++read.records;
     each(record);
   });

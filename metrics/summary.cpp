@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "metrics/measurements.hpp"
+#include "metrics/server/history.hpp"
 
 namespace reprise {
 namespace {
@@ -73,12 +74,14 @@ Summary summarize(const Path& folder) {
   add_totals(measured, summary);
   summary.headline = measure_headline(measured, summary.run);
   summary.diagnostics = diagnose(measured, summary.headline);
+  summary.server = summarize_server(read_server_history(folder, summary.run));
   judge(measured, summary);
   return summary;
 }
 
 void write_summary(const Path& folder, const Summary& summary) {
   write_file(folder / kSummaryFile, summary_json(summary));
+  export_server_metrics(folder, summary.run);
 }
 
 }  // namespace reprise

@@ -32,10 +32,9 @@ std::string ending_words(const RunInfo& run) {
   if (run.ending == Ending::running) {
     return "The run was killed or is still going; requests then in flight have no record.";
   }
-  const char* how = run.ending == Ending::interrupted ? "interrupted" : "aborted";
-  if (run.ending_reason.empty()) return fmt::format("The run was {}.", how);
-  return fmt::format("The run was {}: {}{}", how, run.ending_reason,
-                     run.ending_reason.ends_with('.') ? "" : ".");
+  const std::string how = run.ending == Ending::interrupted ? "interrupted" : "aborted";
+  const std::string& why = run.ending_reason.empty() ? how : run.ending_reason;
+  return fmt::format("The run ended early: {}{}", why, why.ends_with('.') ? "" : ".");
 }
 
 std::vector<InvalidReason> invalid_reasons(const Measurements& measured, const RunInfo& run) {
@@ -50,7 +49,7 @@ std::vector<InvalidReason> invalid_reasons(const Measurements& measured, const R
     reasons.push_back({"no_successful_requests", "No request succeeded in the profiling window."});
   }
   if (!run.broken_locks.empty()) {
-    reasons.push_back({"unsafe_override", fmt::format("It breaks the scenario's rules: {}.",
+    reasons.push_back({"unsafe_override", fmt::format("The scenario requires {}.",
                                                       fmt::join(run.broken_locks, "; "))});
   }
   const double overflowed =

@@ -28,7 +28,7 @@ struct ServerSlice {
 struct ServerSummary {
   std::string engine;  // Empty: no known engine was scraped.
   std::optional<double> cache_hit;
-  std::map<std::string, double> cache_hit_by_tier;  // "gpu", "cpu", "storage" or "external".
+  std::map<std::string, double> cache_hit_by_tier;  // "gpu", "cpu", "storage", "peer", "external".
   std::optional<GaugeRange> kv_use;                 // Of the fullest worker.
   std::optional<GaugeRange> host_kv_use;
   std::optional<GaugeRange> running;  // Requests, summed over workers.

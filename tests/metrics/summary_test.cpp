@@ -143,9 +143,10 @@ TEST(Validity, ASubmissionNeedsAScenarioAndARealServer) {
 TEST(Validity, ABrokenLockIsNotValidButIsNoFailure) {
   MadeUpRun run;
   run.add(streamed(0s, 1ms, 1ms, 2));
-  run.info.broken_locks = {"the window is under 900 s"};
+  run.info.broken_locks = {"a window of 900 s"};
   EXPECT_THAT(reason_codes(run), ElementsAre("unsafe_override"));
-  EXPECT_THAT(summary_screen(run.summary()), ContainsRegex("NOT VALID .*under 900 s"));
+  EXPECT_THAT(summary_screen(run.summary()),
+              ContainsRegex("NOT VALID .*requires a window of 900 s"));
   EXPECT_EQ(run.summary().exit_status(), 0);
 }
 

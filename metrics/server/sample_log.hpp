@@ -1,0 +1,45 @@
+// server_metrics.jsonl: every scrape of a run, each holding only what changed.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/units.hpp"
+#include "metrics/line_file.hpp"
+#include "metrics/server/prometheus.hpp"
+
+namespace reprise {
+
+inline constexpr const char* kServerSamplesFile = "server_metrics.jsonl";
+
+// Thread-safe. It stops at the first write that fails. No URL may hold a secret.
+class SampleLog {
+ public:
+  // Throws RunError.
+  explicit SampleLog(const Path& folder) : file_{folder / kServerSamplesFile} {}
+
+  void add_scrape(const std::string& url, Time time, const std::vector<SeriesValue>& values);
+  void add_failure(const std::string& url, Time time, const std::string& error);
+  void add_note(const std::string& text);
+
+ private:
+  struct Logged {
+    std::size_t id;
+    std::optional<double> value;  // Absent if the series was missing or not finite.
+  };
+
+  void append(const std::string& lines);
+
+  std::mutex mutex_;
+  LineFile file_;
+  bool failed_ = false;
+  std::map<std::string, std::map<Series, Logged>> endpoints_;
+  std::size_t series_count_ = 0;
+  bool full_ = false;
+};
+
+}  // namespace reprise

@@ -1,0 +1,64 @@
+#include <fmt/core.h>
+
+#include <memory>
+
+#include "base/progress.hpp"
+#include "metrics/rank_records.hpp"
+#include "metrics/repeats.hpp"
+#include "metrics/summary.hpp"
+#include "tools/cli/command.hpp"
+
+namespace reprise {
+namespace {
+
+struct ReportOptions {
+  std::vector<Path> folders;
+  bool details = false;
+  bool json = false;
+};
+
+std::string report_text(const Repeats& repeats, const ReportOptions& options) {
+  const bool single = repeats.runs.size() == 1;
+  if (options.json) return single ? summary_json(repeats.runs[0].summary) : repeats_json(repeats);
+  std::string text = single ? "" : repeats_screen(repeats);
+  for (const auto& [folder, summary] : repeats.runs) {
+    if (!single && options.details) text += fmt::format("\n{}\n", printable(folder.string()));
+    if (single || options.details) text += summary_screen(summary);
+    if (options.details) text += '\n' + summary_details(summary);
+  }
+  return text;
+}
+
+int run_report(const ReportOptions& options) {
+  std::vector<Path> folders;
+  for (const Path& named : options.folders) {
+    for (const Path& folder : runs_below(named)) {
+      if (const std::size_t merged = merge_rank_records(folder); merged > 0) {
+        note(fmt::format("Added {} records from the ranks' own files", merged));
+      }
+      folders.push_back(folder);
+    }
+  }
+  const Repeats repeats = summarize_runs(folders);
+  // Printed first, so that a folder which cannot be written still gives its figures.
+  fmt::print("{}", report_text(repeats, options));
+  for (const auto& [folder, summary] : repeats.runs) write_summary(folder, summary);
+  return 0;
+}
+
+Action define_report(Flags& flags) {
+  const auto options = std::make_shared<ReportOptions>();
+  flags
+      .option("folder", options->folders, "FOLDER",
+              "A run's result, even of a killed run. Several are repeats of one setting")
+      .required();
+  flags.toggle("--details", options->details, "Add what the summary's one screen has no room for");
+  flags.toggle("--json", options->json, "Print JSON");
+  return [options] { return run_report(*options); };
+}
+
+const Command kReportCommand{"report", "Rebuild a run's summary from its saved records",
+                             "reprise report artifacts/20260101-120000 --details", define_report};
+
+}  // namespace
+}  // namespace reprise
