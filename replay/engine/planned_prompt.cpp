@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <functional>
 #include <string>
-#include <utility>
 
 #include "base/random.hpp"
 
@@ -54,8 +53,9 @@ PlannedPrompt recorded_prompt(const Plan& plan, TurnRef turn, std::uint64_t spac
   return {cutter.take(), planned.in};
 }
 
-PlannedPrompt replayed_prompt(const Plan& plan, TurnRef turn, std::uint64_t cache_scope,
-                              Tokens block_size, std::size_t model) {
+PlannedPrompt replayed_prompt(const Plan& plan, TurnRef turn,
+                              std::optional<std::uint64_t> cache_scope, Tokens block_size,
+                              std::size_t model) {
   const std::hash<std::string> hash;
   const std::uint64_t space = hash(plan.shared_scope.empty() ? plan.trace_id : plan.shared_scope);
   IdReader ids{plan.turn(turn).ids, plan.block_size, space};
@@ -64,11 +64,11 @@ PlannedPrompt replayed_prompt(const Plan& plan, TurnRef turn, std::uint64_t cach
     cutter.append(mix(mix(kHeaderSource, model), static_cast<std::uint64_t>(role)), 0,
                   kMessageHeader);
   };
-  bool marked = false;
   for (const Message& message : plan.messages(turn)) {
     add_header(message.role);
-    if (message.role == Role::user && !std::exchange(marked, true)) {
-      cutter.append(mix(kMarkerSource, cache_scope), 0, kMarkerTokens);
+    if (message.role == Role::user && cache_scope) {
+      cutter.append(mix(kMarkerSource, *cache_scope), 0, kMarkerTokens);
+      cache_scope.reset();
     }
     ids.copy(tokens_in(message.end - message.begin, plan.block_size), cutter);
     if (message.tail.n == 0) continue;

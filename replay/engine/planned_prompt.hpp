@@ -1,7 +1,9 @@
 // The block keys of a planned turn, without making its text.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "base/units.hpp"
 #include "replay/engine/block_keys.hpp"
@@ -23,8 +25,9 @@ PlannedPrompt recorded_prompt(const Plan& plan, TurnRef turn, std::uint64_t spac
                               Tokens block_size);
 
 // As a replay sends it: in messages under the chat template, with the cache-bust marker of
-// `cache_scope` before the first user message. Different `model`s share nothing.
-PlannedPrompt replayed_prompt(const Plan& plan, TurnRef turn, std::uint64_t cache_scope,
-                              Tokens block_size, std::size_t model = 0);
+// `cache_scope`, if any, before the first user message. Different `model`s share nothing.
+PlannedPrompt replayed_prompt(const Plan& plan, TurnRef turn,
+                              std::optional<std::uint64_t> cache_scope, Tokens block_size,
+                              std::size_t model = 0);
 
 }  // namespace reprise

@@ -23,7 +23,10 @@ void EngineFlags::define(Flags& flags) {
 }
 
 EngineProfile EngineFlags::profile() const {
-  EngineProfile profile = file_ ? read_engine_profile(*file_) : EngineProfile{};
+  return overriding(file_ ? read_engine_profile(*file_) : EngineProfile{});
+}
+
+EngineProfile EngineFlags::overriding(EngineProfile profile) const {
   for (const auto& [field, typed] : given_) field->set(profile, typed);
   check_engine_profile(profile);
   return profile;

@@ -19,6 +19,9 @@ class EngineFlags {
   // The defaults, then the file, then the other flags. Throws InputError.
   EngineProfile profile() const;
 
+  // `profile` with the values that were given as flags. Throws InputError.
+  EngineProfile overriding(EngineProfile profile) const;
+
  private:
   std::optional<Path> file_;
   std::vector<std::pair<const ProfileField*, std::string>> given_;

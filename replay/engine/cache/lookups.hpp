@@ -31,12 +31,18 @@ class LookupLog {
 
   void add(Lookup lookup, const PlannedPrompt& prompt);
 
+  // A prompt of which only this is known: its first `shared` tokens are those of lookup `source`,
+  // and the rest is new.
+  void add(Lookup lookup, Tokens in, std::size_t source, Tokens shared);
+
   Tokens block_size() const { return block_size_; }
   const std::vector<Lookup>& lookups() const { return lookups_; }
   // Each prompt ends where a node ends, so all blocks of a node have the same users.
   const PrefixTree& tree() const { return tree_; }
 
  private:
+  void add(Lookup lookup, const PlannedPrompt& prompt, PrefixTree::Place known);
+
   Tokens block_size_;
   PrefixTree tree_;
   std::vector<Lookup> lookups_;

@@ -44,6 +44,8 @@ struct CacheTally {
 struct CapacityEstimate {
   Tokens low;
   std::optional<Tokens> high;  // None: no eviction shows.
+
+  Tokens middle() const { return {(low + high.value_or(low)).n / 2}; }
 };
 
 class CacheStudy {

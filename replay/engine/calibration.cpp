@@ -1,0 +1,225 @@
+#include "replay/engine/calibration.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+namespace reprise {
+namespace {
+
+// Enough steps to average out the jitter of single events.
+constexpr double kStepsPerPeriod = 16;
+// Under a standing queue some prefill is always under way. A period then ends at a first token,
+// after so many that the chunk which spills into the next one is a small error.
+constexpr int kPrefillsPerPeriod = 16;
+
+Time last_token_of(const SeenRequest& request) {
+  return request.first_token + std::chrono::microseconds{std::accumulate(
+                                   request.gaps_us.begin(), request.gaps_us.end(), std::int64_t{})};
+}
+
+// The requests that are decoding, at times that only move forward.
+class DecodingBatch {
+ public:
+  explicit DecodingBatch(const std::vector<SeenRequest>& requests) {
+    for (const SeenRequest& request : requests) {
+      const auto context = static_cast<double>(request.prompt.n + request.output.n / 2);
+      changes_.push_back({request.first_token, 1, context});
+      changes_.push_back({last_token_of(request), -1, -context});
+    }
+    std::sort(changes_.begin(), changes_.end(),
+              [](const Change& a, const Change& b) { return a.at > b.at; });
+  }
+
+  void move_to(Time now) {
+    for (; !changes_.empty() && changes_.back().at <= now; changes_.pop_back()) {
+      size += changes_.back().size;
+      context += changes_.back().context;
+    }
+  }
+
+  double size = 0;
+  double context = 0;
+
+ private:
+  struct Change {
+    Time at;
+    double size;
+    double context;
+  };
+  std::vector<Change> changes_;  // The next is at the back.
+};
+
+// Walks through a run. The events of the request that will decode longest mark the steps.
+class PeriodCutter {
+ public:
+  PeriodCutter(std::vector<SeenRequest> requests, const EngineProfile& profile)
+      : requests_{std::move(requests)}, profile_{profile}, batch_{requests_} {
+    std::sort(requests_.begin(), requests_.end(), [](const SeenRequest& a, const SeenRequest& b) {
+      return a.first_token < b.first_token;
+    });
+    for (const SeenRequest& request : requests_)
+      arrivals_.emplace_back(request.start, request.prompt);
+    std::sort(arrivals_.begin(), arrivals_.end());
+  }
+
+  std::vector<BusyPeriod> cut() {
+    while (prefilled_ < requests_.size() || now_ < lead_end_) {
+      if (now_ < lead_end_) {
+        pass(decode_step(), /*with_steps=*/false);
+      } else if (arrived_ > prefilled_) {
+        pass(requests_[prefilled_].first_token, /*with_steps=*/true);
+      } else {
+        wake_up();
+      }
+    }
+    close();
+    return std::move(periods_);
+  }
+
+ private:
+  // Only on an idle server does the delay before the queue show.
+  void wake_up() {
+    close();
+    now_ = arrivals_[arrived_].first;
+    open_.work.requests = 1;
+    open_.work.request_tokens = static_cast<double>(arrivals_[arrived_++].second.n);
+  }
+
+  Time decode_step() {
+    Duration gap{};
+    while (lead_at_ <= now_)
+      lead_at_ += gap = std::chrono::microseconds{lead_->gaps_us[lead_gap_++]};
+    // An event may carry the tokens of several steps, and a new lead starts within a step.
+    const double steps_per_event =
+        std::max(1.0, static_cast<double>(lead_->output.n - 1) / profile_.acceptance_length /
+                          static_cast<double>(lead_->gaps_us.size()));
+    const double steps = steps_per_event * to_seconds(lead_at_ - now_) / to_seconds(gap);
+    const auto draft = static_cast<double>(profile_.draft_length);
+    batch_.move_to(now_ + (lead_at_ - now_) / 2);
+    open_.work.steps += steps;
+    open_.work.draft_positions += steps * draft;
+    open_.work.decode_tokens += steps * batch_.size * (draft + 1);
+    open_.work.decode_pairs += steps * batch_.context;
+    return lead_at_;
+  }
+
+  // With `with_steps`, nothing was decoding whose events would have counted them.
+  void pass(Time until, bool with_steps) {
+    open_.seconds += to_seconds(until - now_);
+    now_ = until;
+    while (arrived_ < arrivals_.size() && arrivals_[arrived_].first <= now_) ++arrived_;
+    Tokens computed;
+    for (; prefilled_ < requests_.size() && requests_[prefilled_].first_token <= now_;
+         ++prefilled_) {
+      const SeenRequest& request = requests_[prefilled_];
+      open_.work.add_prefill(request.cached, request.prompt - request.cached);
+      computed += request.prompt - request.cached;
+      ++prefills_;
+      consider_as_lead(request);
+    }
+    if (with_steps) {
+      open_.work.steps +=
+          static_cast<double>(covering_blocks(computed, profile_.max_num_batched_tokens).n);
+    }
+    const bool settled = arrived_ == prefilled_;
+    if (settled ? prefills_ > 0 || open_.work.steps >= kStepsPerPeriod
+                : computed.n > 0 && prefills_ >= kPrefillsPerPeriod) {
+      close();
+    }
+  }
+
+  void consider_as_lead(const SeenRequest& request) {
+    const Time end = last_token_of(request);
+    if (end <= lead_end_) return;
+    lead_ = &request;
+    lead_gap_ = 0;
+    lead_at_ = request.first_token;
+    lead_end_ = end;
+  }
+
+  void close() {
+    if (open_.seconds > 0) periods_.push_back(open_);
+    open_ = {};
+    prefills_ = 0;
+  }
+
+  std::vector<SeenRequest> requests_;  // By first token.
+  std::vector<std::pair<Time, Tokens>> arrivals_;
+  EngineProfile profile_;
+  DecodingBatch batch_;
+  Time now_ = Time::min();
+  std::size_t arrived_ = 0;
+  std::size_t prefilled_ = 0;
+
+  const SeenRequest* lead_ = nullptr;
+  std::size_t lead_gap_ = 0;
+  Time lead_at_;
+  Time lead_end_ = Time::min();
+
+  BusyPeriod open_;
+  int prefills_ = 0;
+  std::vector<BusyPeriod> periods_;
+};
+
+constexpr std::size_t kTermCount = std::size(kCostTerms);
+using TermValues = std::array<double, kTermCount>;
+
+// Least squares without negative costs, one cost at a time. With each period weighted by the
+// inverse of its expected length, the fit keeps the total busy time, and so the throughput.
+EngineProfile refit_costs(std::span<const BusyPeriod> periods, EngineProfile profile) {
+  std::array<TermValues, kTermCount> gram{};
+  TermValues target{};
+  for (const BusyPeriod& period : periods) {
+    const double weight = 1 / std::max(seconds_of(period.work, profile), period.seconds / 10);
+    for (std::size_t i = 0; i < kTermCount; ++i) {
+      const double amount = period.work.*kCostTerms[i].amount * kCostTerms[i].unit_seconds;
+      target[i] += weight * amount * period.seconds;
+      for (std::size_t j = 0; j < kTermCount; ++j) {
+        gram[i][j] +=
+            weight * amount * period.work.*kCostTerms[j].amount * kCostTerms[j].unit_seconds;
+      }
+    }
+  }
+  for (int sweep = 0; sweep < 5000; ++sweep) {
+    for (std::size_t i = 0; i < kTermCount; ++i) {
+      if (gram[i][i] == 0) continue;
+      double left = target[i];
+      for (std::size_t j = 0; j < kTermCount; ++j)
+        left -= gram[i][j] * profile.*kCostTerms[j].price;
+      double& price = profile.*kCostTerms[i].price;
+      price = std::max(0.0, price + left / gram[i][i]);
+    }
+  }
+  return profile;
+}
+
+double to_four_digits(double value) {
+  if (value < 1e-9) return 0;
+  const double scale = std::pow(10, std::max(0.0, 3 - std::floor(std::log10(value))));
+  return std::round(value * scale) / scale;
+}
+
+}  // namespace
+
+std::vector<BusyPeriod> busy_periods(std::vector<SeenRequest> requests,
+                                     const EngineProfile& profile) {
+  return PeriodCutter{std::move(requests), profile}.cut();
+}
+
+CostFit fit_costs(std::span<const BusyPeriod> periods, const EngineProfile& base) {
+  EngineProfile profile = base;
+  for (int round = 0; round < 8; ++round) profile = refit_costs(periods, profile);
+  for (const CostTerm& term : kCostTerms) profile.*term.price = to_four_digits(profile.*term.price);
+  double total = 0;
+  double error = 0;
+  for (const BusyPeriod& period : periods) {
+    total += period.seconds;
+    error += std::abs(period.seconds - seconds_of(period.work, profile));
+  }
+  return {profile, error / total};
+}
+
+}  // namespace reprise

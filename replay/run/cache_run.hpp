@@ -1,0 +1,30 @@
+// The lookups of a finished run, in the order in which it sent them.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "base/files.hpp"
+#include "replay/engine/cache/lookups.hpp"
+#include "traces/corpus.hpp"
+
+namespace reprise {
+
+// The vectors have an entry for each lookup.
+struct RunLookups {
+  LookupLog log;
+  std::vector<std::size_t> servers;
+  std::vector<std::optional<Tokens>> observed;  // Cached tokens, scaled to the lookup's length.
+
+  bool reports_hits() const;
+};
+
+bool is_run_folder(const Path& path);
+
+// With the run's `corpus` the prompts are exact. Without it they are rebuilt from the records,
+// which tell how much of each was sent before; that fails, giving none, if traces share blocks.
+// Throws InputError.
+std::optional<RunLookups> run_lookups(const Path& folder, const Corpus* corpus, Tokens block_size);
+
+}  // namespace reprise

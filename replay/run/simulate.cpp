@@ -1,0 +1,143 @@
+#include "replay/run/simulate.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <chrono>
+#include <unordered_map>
+#include <utility>
+
+#include "base/json.hpp"
+#include "replay/engine/engine.hpp"
+#include "replay/engine/planned_prompt.hpp"
+#include "replay/net/server.hpp"
+#include "replay/run/recorder.hpp"
+
+namespace reprise {
+namespace {
+
+RunInfo describe_simulation(const Corpus& corpus, const WorkloadSettings& workload,
+                            const EngineProfile& profile) {
+  RunInfo info = describe_run(corpus, workload);
+  info.simulated = true;
+  info.epoch_ns = Duration{std::chrono::system_clock::now().time_since_epoch()}.count();
+  info.models = {std::string{kSimulatedModel}};
+  info.endpoint_type = "chat";
+  Json settings = try_parse_json(info.settings_json);
+  for (const ProfileField& field : profile_fields()) {
+    settings[std::string{field.name}] = try_parse_json(field.get(profile));
+  }
+  info.settings_json = to_text(settings);
+  return info;
+}
+
+void add_emission(Reply& reply, const Emission& emission) {
+  using std::chrono::microseconds;
+  if (reply.last_token) {
+    const auto gap = round<microseconds>(emission.at) - round<microseconds>(*reply.last_token);
+    reply.gaps_us.push_back(
+        static_cast<std::uint32_t>(std::min<std::int64_t>(gap.count(), UINT32_MAX)));
+  } else {
+    reply.first_token = reply.first_answer = emission.at;
+  }
+  reply.last_token = reply.last_event = emission.at;
+}
+
+class VirtualRun {
+ public:
+  VirtualRun(const Corpus& corpus, const WorkloadSettings& workload, const EngineProfile& profile,
+             const Path& folder)
+      : corpus_{&corpus},
+        cache_bust_{workload.window.cache_bust},
+        engine_{profile, workload.seed},
+        recorder_{corpus, workload, describe_simulation(corpus, workload, profile), folder} {}
+
+  Summary run() {
+    for (send_due(); recorder_.status().stage != Stage::over; send_due()) run_engine();
+    std::vector<std::uint64_t> unanswered;
+    for (const auto& entry : flights_) unanswered.push_back(entry.first);
+    std::sort(unanswered.begin(), unanswered.end());
+    for (const std::uint64_t number : unanswered) {
+      end(number, Outcome::cancelled, {0, "cancelled", "still in flight when the run ended"});
+    }
+    return recorder_.finish();
+  }
+
+ private:
+  struct Flight {
+    Reply reply;
+    Tokens prompt;
+    Tokens output;
+  };
+
+  void send_due() {
+    for (const Send& send : recorder_.advance(now_)) {
+      PlannedPrompt prompt =
+          replayed_prompt(corpus_->plans[send.plan], send.turn,
+                          cache_bust_ ? std::optional{send.cache_scope} : std::nullopt,
+                          engine_.profile().block_size);
+      flights_[send.number] = {{.start = now_}, prompt.length, {}};
+      if (!engine_.submit(now_,
+                          {send.number, std::move(prompt.keys), prompt.length, send.max_output})) {
+        refused_.push_back(send.number);
+      }
+    }
+  }
+
+  // Until the schedule has something to do: a reply has ended, or its own time has come.
+  void run_engine() {
+    const Time schedule_due = std::max(now_, recorder_.next_wakeup().value_or(Time::max()));
+    // A refusal takes time too, or a lane whose every prompt is too long would stop the clock.
+    const Time limit =
+        refused_.empty() ? schedule_due : std::min(schedule_due, now_ + kRefusalTime);
+    const std::size_t in_flight = flights_.size();
+    do {
+      now_ = std::min(limit, engine_.next_wakeup().value_or(Time::max()));
+      emissions_.clear();
+      engine_.advance(now_, emissions_);
+      for (const Emission& emission : emissions_) receive(emission);
+    } while (now_ < limit && flights_.size() == in_flight);
+    for (const std::uint64_t number : std::exchange(refused_, {})) {
+      const std::string message = overflow_message(flights_.at(number).prompt, engine_.profile());
+      end(number, Outcome::overflow, {400, "context_overflow", message});
+    }
+  }
+
+  void receive(const Emission& emission) {
+    Flight& flight = flights_.at(emission.request);
+    add_emission(flight.reply, emission);
+    flight.output += emission.tokens;
+    if (!emission.last) return;
+    flight.reply.usage = {flight.prompt, flight.output, emission.cached, std::nullopt};
+    flight.reply.finish_reason = "length";
+    end(emission.request, Outcome::ok, {});
+  }
+
+  void end(std::uint64_t number, Outcome outcome, Failure failure) {
+    Reply reply = std::move(flights_.extract(number).mapped().reply);
+    reply.outcome = outcome;
+    reply.failure = std::move(failure);
+    reply.end = now_;
+    recorder_.on_reply(number, std::move(reply));
+  }
+
+  static constexpr Duration kRefusalTime = std::chrono::milliseconds{100};
+
+  const Corpus* corpus_;
+  bool cache_bust_;
+  Engine engine_;
+  Recorder recorder_;
+  Time now_;
+  std::unordered_map<std::uint64_t, Flight> flights_;
+  std::vector<std::uint64_t> refused_;
+  std::vector<Emission> emissions_;
+};
+
+}  // namespace
+
+Summary run_simulation(const Corpus& corpus, const WorkloadSettings& workload,
+                       const EngineProfile& profile, const Path& folder) {
+  return VirtualRun{corpus, workload, profile, folder}.run();
+}
+
+}  // namespace reprise

@@ -1,0 +1,64 @@
+#include "replay/engine/calibration.hpp"
+
+#include <gtest/gtest.h>
+
+#include "replay/engine/engine.hpp"
+
+namespace reprise {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Uncached requests of varied sizes, `pause` apart on average.
+std::vector<SeenRequest> watch_engine(const EngineProfile& profile, Duration pause) {
+  Engine engine{profile, 1};
+  Random random{7};
+  std::vector<SeenRequest> seen;
+  Time now;
+  for (std::uint64_t id = 0; id < 120; ++id) {
+    now += from_seconds(random.exponential(to_seconds(pause)));
+    const Tokens prompt{100 + static_cast<std::int64_t>(random.below(20'000))};
+    const Tokens output{1 + static_cast<std::int64_t>(random.below(200))};
+    BlockKeys keys;
+    keys.append(id, whole_blocks(prompt, profile.block_size));
+    engine.submit(now, {id, keys, prompt, output});
+    seen.push_back({.start = now, .prompt = prompt, .output = output});
+  }
+  std::vector<Emission> emissions;
+  engine.advance(now + 1h, emissions);
+  std::vector<std::optional<Time>> last(seen.size());
+  for (const Emission& emission : emissions) {
+    if (const auto before = std::exchange(last[emission.request], emission.at)) {
+      seen[emission.request].gaps_us.push_back((emission.at - *before) / 1us);
+    } else {
+      seen[emission.request].first_token = emission.at;
+    }
+  }
+  return seen;
+}
+
+TEST(Calibration, RecoversTheCostsOfAnEngineFromItsReplies) {
+  const EngineProfile truth{.max_num_seqs = 8,
+                            .step_ms = 11,
+                            .prefill_us_per_token = 40,
+                            .prefill_ns_per_pair = 2,
+                            .decode_us_per_token = 900,
+                            .decode_ns_per_pair = 50,
+                            .request_ms = 20};
+  std::vector<BusyPeriod> periods = busy_periods(watch_engine(truth, 6s), {});
+  // A standing queue, in which some prefill is always under way.
+  const std::vector<BusyPeriod> loaded = busy_periods(watch_engine(truth, 500ms), {});
+  periods.insert(periods.end(), loaded.begin(), loaded.end());
+
+  const CostFit fit = fit_costs(periods, {});
+  EXPECT_LT(fit.error, 0.03);
+  for (const auto price : {&EngineProfile::step_ms, &EngineProfile::prefill_us_per_token,
+                           &EngineProfile::prefill_ns_per_pair, &EngineProfile::decode_us_per_token,
+                           &EngineProfile::decode_ns_per_pair}) {
+    EXPECT_NEAR(fit.profile.*price / truth.*price, 1, 0.1) << to_yaml(fit.profile);
+  }
+  EXPECT_EQ(fit.profile.draft_ms_per_token, EngineProfile{}.draft_ms_per_token);
+}
+
+}  // namespace
+}  // namespace reprise
