@@ -23,7 +23,9 @@ void fail_reply(Reply& reply, Failure failure, Outcome outcome = Outcome::failed
 class AnswerReader final : SseParser::Listener {
  public:
   AnswerReader(const Api& api, int status, Reply& reply)
-      : api_{api}, reply_{reply}, status_{status} {}
+      : api_{api}, reply_{reply}, status_{status} {
+    if (refused()) concluded_ = reply.headers;
+  }
   AnswerReader(const AnswerReader&) = delete;
   AnswerReader& operator=(const AnswerReader&) = delete;
 
@@ -33,7 +35,8 @@ class AnswerReader final : SseParser::Listener {
   // At the end of the body.
   void finish();
 
-  // When the stream's last event or an error came. Nothing later is needed for a verdict.
+  // When the stream's last event, an error or a refusal came. Nothing later is needed for a
+  // verdict.
   std::optional<Time> concluded() const { return concluded_; }
 
  private:

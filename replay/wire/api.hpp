@@ -16,7 +16,7 @@ struct BodyOptions {
   bool legacy_max_tokens = false;  // Chat: send `max_tokens`, not `max_completion_tokens`.
   bool token_ids = false;          // Completions: send the prompt as ids.
   // A JSON object, or empty. Its fields are added to the body, and replace ours of the same name.
-  // A null removes ours. See merge_extra_inputs.
+  // A null removes ours.
   std::string extra_fields;
 };
 

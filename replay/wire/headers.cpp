@@ -1,11 +1,9 @@
 #include "replay/wire/headers.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <functional>
 
 #include "base/base64.hpp"
-#include "base/error.hpp"
 #include "base/text.hpp"
 
 namespace reprise {
@@ -24,33 +22,15 @@ bool has_field_like(const std::vector<std::string>& headers, std::string_view he
       headers, [&](const std::string& other) { return field_name(other) == field_name(header); });
 }
 
-// A message quotes no part of the header but a valid name: the rest may be a key.
-void check_header(std::string_view header) {
-  const auto in_name = [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view{"!#$%&'*+-.^_`|~"}.find(c) != std::string::npos;
-  };
-  const std::string name = field_name(header);
-  if (name.empty() || name.size() == header.size() || !std::ranges::all_of(name, in_name)) {
-    throw InputError{"a header does not begin with a name and a colon",
-                     "Write it like -H 'X-Team: search'."};
-  }
-  if (std::ranges::any_of(header, [](unsigned char c) { return std::iscntrl(c) && c != '\t'; })) {
-    throw InputError{"the header '" + name + "' holds a line break or another control character",
-                     "Remove it; a key read from a file often ends in one."};
-  }
-  if (name == "content-length" || name == "transfer-encoding") {
-    throw InputError{"the header '" + name + "' depends on each request", "Leave it out."};
-  }
-}
-
 std::vector<std::string> secrets_in(const std::vector<std::string>& headers, const Url& url) {
   std::vector<std::string> secrets;
   for (const auto& header : headers) {
     const std::string_view value = field_value(header);
-    const std::string_view last_word = value.substr(value.rfind(' ') + 1);
-    secrets.emplace_back(last_word);
+    for (std::string& word : split(value, ' ')) {
+      if (word != "Bearer" && word != "Basic") secrets.push_back(std::move(word));
+    }
     if (!value.starts_with("Basic ")) continue;
-    const std::string credentials = from_base64(last_word).value_or("");
+    const std::string credentials = from_base64(value.substr(6)).value_or("");
     secrets.push_back(credentials.substr(credentials.find(':') + 1));
   }
   if (const std::size_t mark = url.target.find('?'); mark != std::string::npos) {
@@ -69,7 +49,6 @@ std::vector<std::string> secrets_in(const std::vector<std::string>& headers, con
 Access access_to(const Url& url, const Api& api, Access access) {
   std::vector<std::string> implied;
   for (const auto& header : access.headers) {
-    check_header(header);
     const std::string_view value = field_value(header);
     if (!api.key_header.empty() && field_name(header) == "authorization" &&
         value.starts_with("Bearer ")) {
@@ -90,7 +69,7 @@ RequestHead::RequestHead(const Url& url, const Api& api, const Access& access)
       secrets_{secrets_in(given_, url)} {
   const std::vector<std::string> ours{"Host: " + url.authority, "Content-Type: application/json",
                                       "Accept: text/event-stream", "Accept-Encoding: identity",
-                                      "User-Agent: reprise/" REPRISE_VERSION};
+                                      std::string{"User-Agent: reprise/"} + REPRISE_VERSION};
   for (const auto& header : ours) {
     if (!has_field_like(given_, header)) fixed_.append(header).append("\r\n");
   }

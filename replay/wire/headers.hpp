@@ -12,13 +12,12 @@
 
 namespace reprise {
 
-// `access` with its headers checked, and with those added that the API and the URL's user name
-// call for: what fetch() needs to reach the same server. Throws InputError.
+// `access` with the headers added that the API and the URL's user name call for: what fetch()
+// needs to reach the same server.
 Access access_to(const Url& url, const Api& api, Access access);
 
 class RequestHead {
  public:
-  // Throws InputError.
   RequestHead(const Url& url, const Api& api, const Access& access);
 
   // `own_headers` are lines that end in CRLF. The user's replace those of the same name.

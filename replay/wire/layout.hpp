@@ -2,9 +2,7 @@
 #pragma once
 
 #include <cstddef>
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "replay/wire/api.hpp"
 
@@ -16,11 +14,8 @@ void add_message_array(Body& body, std::size_t first = 0, std::string_view field
 enum class AskForUsage : bool { no, yes };
 
 // Adds what follows the prompt, and closes the body. `length_field` names the output limit.
+// Throws InputError if an extra field would replace the prompt.
 void add_request_settings(Body& body, const BodyOptions& options, const char* length_field,
                           AskForUsage ask);
-
-// The values of --extra-inputs as BodyOptions::extra_fields. Each is a JSON object, or name:value
-// pairs separated by commas, where a value is JSON or else text. Throws InputError.
-std::string merge_extra_inputs(const std::vector<std::string>& inputs);
 
 }  // namespace reprise

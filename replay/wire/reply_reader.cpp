@@ -95,7 +95,6 @@ class ReplyReader::Http {
       now_ = *verdict;  // Waiting for the end of the body in vain was not generation.
       return finish();
     }
-    if (answer() && framing_->status / 100 != 2) return finish();
     fail(std::move(type), std::move(message), outcome);
   }
 

@@ -33,7 +33,7 @@ class ReplyReader {
 
   bool done() const;
 
-  // When the stream's last event or an error came, which may be before the body ends.
+  // When the stream's last event, an error or a refusal came, which may be before the body ends.
   std::optional<Time> concluded() const;
 
   // Once done: whether the connection can carry another request.

@@ -98,14 +98,6 @@ TEST(RequestHead, MessagesGetsItsVersionAndTheKeyInItsOwnHeader) {
       ElementsAre("Authorization: Bearer k", "x-api-key: k", "anthropic-version: 2023-06-01"));
 }
 
-TEST(RequestHead, AHeaderThatWouldBreakTheRequestIsRefusedWithoutItsValue) {
-  for (const char* header :
-       {"hunter2", "A b: hunter2", ": hunter2", "A: hunter2\r\nB: c", "Content-Length: 1"}) {
-    EXPECT_THAT([&] { access_to(chat_url("h"), kChatApi, {{header}}); },
-                ThrowsMessage<InputError>(Not(HasSubstr("hunter2"))));
-  }
-}
-
 TEST(RequestHead, SecretsThatAServerQuotesAreMasked) {
   const RequestHead head{
       chat_url("al:hunter2@h?key=in-query"), kChatApi, {{"X-Key: Token sk-123"}}};
@@ -147,14 +139,8 @@ TEST(Layout, ExtraFieldsAddReplaceAndRemove) {
                            R"("stream_options":{"c":true,"include_usage":true},"a":{"b":[1]}})");
 }
 
-TEST(ExtraInputs, ArePairsOrJsonAndMayNest) {
-  EXPECT_EQ(merge_extra_inputs(
-                {"a:1,b: True,c:x:y", R"(d:{"e":[1,2],"f":"},"},g:007)", R"( {"d":{"h":null}})"}),
-            R"({"a":1,"b":true,"c":"x:y","d":{"e":[1,2],"f":"},","h":null},"g":"007"})");
-  EXPECT_EQ(merge_extra_inputs({}), "");
-  for (const char* bad : {"a", ":1", "{a:1}", "a:{b:1}", "messages:[]"}) {
-    EXPECT_THROW(merge_extra_inputs({bad}), InputError) << bad;
-  }
+TEST(Layout, NoExtraFieldReplacesThePrompt) {
+  EXPECT_THROW(body_for(kChatApi, {.extra_fields = R"({"messages":[]})"}), InputError);
 }
 
 TEST(FindApi, ListsTheNamesWhenGivenAnother) {

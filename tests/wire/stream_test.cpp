@@ -168,6 +168,15 @@ TEST(Http, AStreamThatHasSaidItsLastIsCompleteWithoutTheEndOfItsBody) {
   EXPECT_EQ(reply.end, Time{1s});
 }
 
+TEST(Http, ARefusalNeedsNoEndOfItsBody) {
+  Reply reply;
+  ReplyReader reader{kChatApi, reply};
+  reader.feed("HTTP/1.1 500 Oops\r\n\r\nno GPU", Time{1s});
+  EXPECT_EQ(reader.concluded(), Time{1s});
+  reader.interrupt("request_timeout", "", Time{3s});
+  EXPECT_EQ(reply.failure, (Failure{500, "http_error", "no GPU"}));
+}
+
 TEST(Limits, AMegabyteEventIsRead) {
   EXPECT_EQ(gist(read_at_once(streamed(chat_text(std::string(1 << 20, 'x')) + kDone))),
             "ok 1 ?/?/?/?");
