@@ -6,14 +6,13 @@
 #include "replay/wire/url.hpp"
 #include "synth/body.hpp"
 #include "tools/cli/command.hpp"
-#include "tools/cli/trace_input.hpp"
 #include "traces/corpus.hpp"
 
 namespace reprise {
 namespace {
 
 struct RenderOptions {
-  TraceInput input;
+  std::vector<Path> inputs;
   std::string tokenizer;
   std::string revision = "main";
   std::vector<std::string> models;
@@ -53,7 +52,7 @@ int run_render(const RenderOptions& options) {
   if (options.token_ids && &api != &kCompletionsApi) {
     throw InputError{"only completions take token ids", "Add --endpoint-type completions."};
   }
-  const Corpus corpus = load_corpus(options.input.paths);
+  const Corpus corpus = load_corpus(options.inputs);
   const TextPool pool{*render_tokenizer(options, api), options.seed};
   const auto& models = options.models;
   for (const Plan& plan : corpus.plans) {
@@ -76,7 +75,8 @@ int run_render(const RenderOptions& options) {
 
 Action define_render(Flags& flags) {
   const auto options = std::make_shared<RenderOptions>();
-  options->input.define(flags);
+  flags.option("input", options->inputs, "PATH", "Traces, logs or corpora: files or folders")
+      .required();
   flags
       .option("--tokenizer", options->tokenizer, "NAME",
               "A file, a folder, a Hugging Face name, server or builtin")
