@@ -20,6 +20,7 @@ std::string with_commas(double value, int decimals = 0);
 
 std::string lower_case(std::string_view text);
 std::string_view trimmed(std::string_view text);
+std::string replaced(std::string_view text, std::string_view from, std::string_view to);
 std::vector<std::string> split(std::string_view text, char separator);
 
 // Aligned columns, the first to the left and the others to the right.
