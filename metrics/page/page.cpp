@@ -6,10 +6,10 @@
 #include <cctype>
 #include <cmath>
 
-#include "base/figures.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "metrics/page/assets.hpp"
+#include "metrics/wording.hpp"
 
 namespace reprise::page {
 namespace {
@@ -116,7 +116,9 @@ std::string html(const Table& table) {
     }
     rows += "</tr>\n";
   }
-  return card(table, table.numbers ? "wide numbers" : "wide", "<table>\n" + rows + "</table>\n");
+  std::string content = "<table>\n" + rows + "</table>\n";
+  for (const std::string& note : table.notes) content += element("p", note, "note");
+  return card(table, table.numbers ? "wide numbers" : "wide", content);
 }
 
 std::string html(const Chart& chart) {

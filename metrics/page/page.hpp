@@ -35,6 +35,7 @@ struct Table {
   std::vector<std::vector<std::string>> rows;  // The first is the header.
   std::vector<Path> links;  // Empty, or per row below the header a file relative to the page.
   bool numbers = true;      // Aligns all columns but the first to the right.
+  std::vector<std::string> notes;  // Lines below it.
 };
 
 struct Axis {
@@ -97,7 +98,7 @@ struct Heatmap {
   std::vector<std::vector<std::optional<double>>> values;  // [row][column]
 };
 
-enum class Tone { good, fair, bad, failed, neutral };
+enum class Tone { good, fair, bad, failed, neutral, faint };
 
 struct SpanKind {
   std::string name;

@@ -4,7 +4,7 @@
 const PALETTE = ["#1f62c4", "#e07b00", "#14936f", "#c2409a", "#7357c9", "#8a6a3b", "#2aa6c9",
                  "#cf3b32", "#7c9418", "#5d6879"];
 // In the order of page::Tone and page::Mark.
-const TONES = ["#1f77c4", "#8fc1e8", "#ee8a12", "#c4211a", "#a4acb9"];
+const TONES = ["#1f77c4", "#8fc1e8", "#ee8a12", "#c4211a", "#7d8796", "#d5d9e0"];
 const MARKS = [
   { showLine: true, pointRadius: 0 },
   { showLine: true, pointRadius: 0, borderDash: [5, 4], borderWidth: 1.5 },

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "base/figures.hpp"
+#include "metrics/compare/digits.hpp"
 
 namespace reprise {
 namespace {
@@ -50,10 +50,10 @@ TEST(Page, AnUnknownValueIsAGapAndAChartWithoutDataIsLeftOut) {
 }
 
 TEST(Figures, KeepThreeDigitsAndEveryDigitBeforeThePoint) {
-  EXPECT_EQ(figure_text(0.13964), "0.140");
-  EXPECT_EQ(figure_text(9.996), "10.0");
-  EXPECT_EQ(figure_text(101367.2), "101,367");
-  EXPECT_EQ(figure_text(0), "0");
+  EXPECT_EQ(digits_text(0.13964), "0.140");
+  EXPECT_EQ(digits_text(9.996), "10.0");
+  EXPECT_EQ(digits_text(101367.2), "101,367");
+  EXPECT_EQ(digits_text(0), "0");
   EXPECT_EQ(as_printed(0.13964), 0.14);
 }
 

@@ -1,0 +1,146 @@
+#include "metrics/compare/comparison_data.hpp"
+
+#include <fmt/core.h>
+
+#include "metrics/compare/comparison_page.hpp"
+#include "metrics/compare/json_fields.hpp"
+#include "metrics/compare/prices.hpp"
+
+namespace reprise {
+namespace {
+
+const char* merit_key(Merit merit) {
+  return merit == Merit::per_chip ? "tokens_per_s_per_chip" : "tokens_per_dollar";
+}
+
+Json ratio_json(const Contender& c, const Contender& base, double level) {
+  if (!c.frontier.reaches(level) || !base.frontier.reaches(level)) return nullptr;
+  const double per_chip = c.frontier.throughput_near(level) / base.frontier.throughput_near(level);
+  Json json{{"throughput", per_chip}, {"price", nullptr}, {"tokens_per_dollar", nullptr}};
+  if (c.configuration.usd_per_chip_hour && base.configuration.usd_per_chip_hour) {
+    const double price = *c.configuration.usd_per_chip_hour / *base.configuration.usd_per_chip_hour;
+    json["price"] = price;
+    json["tokens_per_dollar"] = per_chip / price;
+  }
+  return json;
+}
+
+Json reading_json(const Contender& c, const Contender& base, double level) {
+  const std::optional<Measurement> m = c.frontier.at(level);
+  if (!m) return nullptr;
+  const auto with = [&](const std::optional<double>& rate, double (*formula)(double, double)) {
+    return rate ? Json(formula(m->throughput, *rate)) : Json();
+  };
+  const std::optional<double>& price = c.configuration.usd_per_chip_hour;
+  std::optional<Interval> cost;
+  if (price && m->throughput_interval && m->throughput_interval->low > 0) {
+    cost = {usd_per_million_tokens(m->throughput_interval->high, *price),
+            usd_per_million_tokens(m->throughput_interval->low, *price)};
+  }
+  return {{"tokens_per_s_per_chip", m->throughput},
+          {"usd_per_million_tokens", with(price, usd_per_million_tokens)},
+          {"tokens_per_dollar", with(price, tokens_per_usd)},
+          {"tokens_per_s_per_mw", with(c.configuration.kw_per_chip, tokens_per_s_per_mw)},
+          {"p90_ttft_s", or_null(m->ttft_s)},
+          {"cached_share", or_null(m->cached_share)},
+          {"tokens_per_s_per_chip_interval", or_null(m->throughput_interval)},
+          {"usd_per_million_tokens_interval", or_null(cost)},
+          {"ratio_to_baseline", ratio_json(c, base, level)}};
+}
+
+Json level_json(const Comparison& c, double level) {
+  // 70, not 70.0.
+  const bool whole = level == std::floor(level) && level < 1e15;
+  Json json{{"interactivity", whole ? Json(static_cast<std::int64_t>(level)) : Json(level)}};
+  for (const Contender& contender : c.contenders) {
+    json["configs"][contender.name()] = reading_json(contender, c.contenders[c.baseline], level);
+  }
+  for (const Configuration& failed : c.without_runs) json["configs"][failed.name] = nullptr;
+  for (const BestDraft& best : c.best_drafts) {
+    if (best.interactivity != level) continue;
+    const Configuration& winner = c.contenders[best.contender].configuration;
+    json["best_draft_lengths"].push_back(
+        {{"config", winner.name}, {"draft_length", *winner.draft_length}});
+  }
+  return json;
+}
+
+Json contender_json(const Contender& contender) {
+  Json json = configuration_json(contender.configuration);
+  json["frontier"] = configuration_json({.measurements = contender.frontier.points()})["points"];
+  return json;
+}
+
+}  // namespace
+
+Json comparison_json(const Comparison& c) {
+  const auto name = [&](std::size_t i) { return c.contenders[i].name(); };
+  Json json{{"at", Json::array()},
+            {"baseline", name(c.baseline)},
+            {"best", Json::array()},
+            {"crossovers", Json::array()},
+            {"warnings", c.warnings}};
+  for (const double level : c.levels) json["at"].push_back(level_json(c, level));
+  for (const Lead& lead : c.leads) {
+    json["best"].push_back({{"from", lead.from},
+                            {"to", lead.to},
+                            {"config", name(lead.contender)},
+                            {"by", merit_key(c.merit)}});
+  }
+  for (const Crossover& crossing : c.crossovers) {
+    json["crossovers"].push_back({{"interactivity", crossing.interactivity},
+                                  {"by", merit_key(crossing.merit)},
+                                  {"ahead_below", name(crossing.ahead_below)},
+                                  {"ahead_above", name(crossing.ahead_above)}});
+  }
+  for (const Contender& one : c.contenders) json["configurations"].push_back(contender_json(one));
+  for (const auto& one : c.without_runs) json["configurations"].push_back(configuration_json(one));
+  return json;
+}
+
+std::string comparison_csv(const Comparison& c) {
+  std::string out =
+      "config,p90_interactivity,tokens_per_s_per_chip,usd_per_chip_hour,usd_per_million_tokens,"
+      "tokens_per_dollar,tokens_per_s_per_mw,p90_ttft_s,cached_share,tokens_per_s_per_chip_low,"
+      "tokens_per_s_per_chip_high,throughput_ratio,price_ratio,tokens_per_dollar_ratio,status\n";
+  for (const double level : c.levels) {
+    for (const Contender& contender : c.contenders) {
+      const Json reading = reading_json(contender, c.contenders[c.baseline], level);
+      const auto at = [&](const char* path) { return number_at(reading, path); };
+      const auto range = interval_at(reading, "tokens_per_s_per_chip_interval");
+      out += fmt::format("{},{}", csv_cell(printable(contender.name())), level);
+      for (const std::optional<double>& value :
+           {at("tokens_per_s_per_chip"), contender.configuration.usd_per_chip_hour,
+            at("usd_per_million_tokens"), at("tokens_per_dollar"), at("tokens_per_s_per_mw"),
+            at("p90_ttft_s"), at("cached_share"), range ? std::optional{range->low} : std::nullopt,
+            range ? std::optional{range->high} : std::nullopt, at("ratio_to_baseline/throughput"),
+            at("ratio_to_baseline/price"), at("ratio_to_baseline/tokens_per_dollar")}) {
+        out += value ? fmt::format(",{:.10g}", *value) : ",";
+      }
+      out += reading.is_null() ? ",unreachable\n" : ",ok\n";
+    }
+  }
+  return out;
+}
+
+Path save_comparison(const Comparison& comparison, const Path& folder) {
+  write_file(folder / kComparisonFile, to_text(comparison_json(comparison), 2) + "\n");
+  write_file(folder / "comparison.csv", comparison_csv(comparison));
+  return page::write(comparison_page(comparison), folder);
+}
+
+Comparison load_comparison(const Path& folder) {
+  const Path file = folder / kComparisonFile;
+  const Json json = read_json_file(file);
+  std::vector<Configuration> configurations;
+  for (const Json& saved : field_at(json, "configurations")) {
+    configurations.push_back(configuration_from(saved, file));
+  }
+  std::vector<double> levels;
+  for (const Json& level : field_at(json, "at")) {
+    if (const auto value = number_at(level, "interactivity")) levels.push_back(*value);
+  }
+  return compare(std::move(configurations), levels, text_at(json, "baseline"));
+}
+
+}  // namespace reprise

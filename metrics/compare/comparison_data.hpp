@@ -1,0 +1,24 @@
+// A comparison for scripts, unrounded.
+#pragma once
+
+#include <string>
+
+#include "base/json.hpp"
+#include "metrics/compare/comparison.hpp"
+
+namespace reprise {
+
+inline constexpr const char* kComparisonFile = "comparison.json";
+
+Json comparison_json(const Comparison& comparison);
+
+// A row for each level and configuration.
+std::string comparison_csv(const Comparison& comparison);
+
+// Writes comparison.json, comparison.csv and the page, whose path it returns.
+Path save_comparison(const Comparison& comparison, const Path& folder);
+
+// Throws InputError.
+Comparison load_comparison(const Path& folder);
+
+}  // namespace reprise

@@ -1,0 +1,269 @@
+#include "metrics/compare/comparison_page.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#include "metrics/compare/digits.hpp"
+#include "metrics/compare/prices.hpp"
+#include "metrics/wording.hpp"
+
+namespace reprise {
+namespace {
+
+// Of prices and tokens per dollar. Each ratio is taken of the values as they are printed.
+constexpr int kMoneyDigits = 4;
+
+std::string times_text(double ratio) {
+  return digits_text(ratio, ratio >= 2 && ratio < 9.95 ? 2 : 3) + "x";
+}
+
+std::string price_text(double usd) {
+  const bool whole_cents = std::abs(usd * 100 - std::round(usd * 100)) < 1e-9;
+  return "$" + (whole_cents ? fmt::format("{:.2f}", usd) : digits_text(usd, kMoneyDigits));
+}
+
+std::string figure_or_blank(const std::optional<double>& value) {
+  return value ? digits_text(*value) : "";
+}
+
+std::string level_text(double level) { return fmt::format("{:.6g}", level); }
+
+std::string span_text(double from, double to) {
+  const std::string low = digits_text(from);
+  return low == digits_text(to) ? low : low + " to " + digits_text(to);
+}
+
+const char* merit_words(Merit merit) {
+  return merit == Merit::per_chip ? "tokens/s per chip" : "tokens per dollar";
+}
+
+double million_tokens_per_usd(const Contender& c, double level) {
+  return tokens_per_usd(c.frontier.throughput_near(level), *c.configuration.usd_per_chip_hour) /
+         1e6;
+}
+
+std::vector<std::string> reading_row(const Contender& c, double level) {
+  const std::optional<Measurement> m = c.frontier.at(level);
+  if (!m) return {c.name(), "unreachable"};
+  const auto& price = c.configuration.usd_per_chip_hour;
+  const auto& kw = c.configuration.kw_per_chip;
+  const auto& range = m->throughput_interval;
+  return {c.name(),
+          digits_text(m->throughput),
+          range ? span_text(range->low, range->high) : "",
+          price ? digits_text(usd_per_million_tokens(m->throughput, *price)) : "",
+          price ? digits_text(million_tokens_per_usd(c, level), kMoneyDigits) : "",
+          kw ? digits_text(tokens_per_s_per_mw(m->throughput, *kw) / 1e6) : "",
+          figure_or_blank(m->ttft_s),
+          m->cached_share ? share_text(*m->cached_share) : ""};
+}
+
+// "a against b: 10.2x per chip at $3.61 against $2.31 (1.56x the price) is 6.5x per dollar."
+std::string ratio_sentence(const Contender& c, const Contender& base, double level) {
+  const std::optional<Measurement> mine = c.frontier.at(level);
+  const std::optional<Measurement> theirs = base.frontier.at(level);
+  if (&c == &base || !mine || !theirs) return "";
+  std::string out =
+      fmt::format("{} against {}: {} per chip", c.name(), base.name(),
+                  times_text(as_printed(mine->throughput) / as_printed(theirs->throughput)));
+  const auto& price = c.configuration.usd_per_chip_hour;
+  const auto& base_price = base.configuration.usd_per_chip_hour;
+  if (price && base_price && price != base_price) {
+    out += fmt::format(
+        " at {} against {} ({} the price) is {} per dollar", price_text(*price),
+        price_text(*base_price),
+        times_text(as_printed(*price, kMoneyDigits) / as_printed(*base_price, kMoneyDigits)),
+        times_text(as_printed(million_tokens_per_usd(c, level), kMoneyDigits) /
+                   as_printed(million_tokens_per_usd(base, level), kMoneyDigits)));
+  }
+  const auto& a = mine->throughput_interval;
+  const auto& b = theirs->throughput_interval;
+  const bool overlap = a && b && a->low <= b->high && b->low <= a->high;
+  return out + (overlap ? "; their intervals per chip overlap." : ".");
+}
+
+void add_level(page::Page& out, const Comparison& c, double level) {
+  page::Table table{.title = fmt::format("At {} tokens/s per user (P90)", level_text(level)),
+                    .rows = {{"Configuration", "tokens/s/chip", "95% interval", "$/M tokens",
+                              "M tokens/$", "M tokens/s/MW", "P90 TTFT s", "cached"}}};
+  for (const Contender& contender : c.contenders) {
+    table.rows.push_back(reading_row(contender, level));
+    const std::string ratio = ratio_sentence(contender, c.contenders[c.baseline], level);
+    if (!ratio.empty()) table.notes.push_back(ratio);
+  }
+  for (const BestDraft& best : c.best_drafts) {
+    if (best.interactivity != level) continue;
+    const Contender& winner = c.contenders[best.contender];
+    const int length = *winner.configuration.draft_length;
+    table.notes.push_back(fmt::format(
+        "Best draft length: {} ({}{}).", length == 0 ? "none" : std::to_string(length),
+        winner.name(),
+        winner.frontier.reaches(level) ? "" : ", whose slowest run is faster than this"));
+  }
+  out.parts.emplace_back(without_empty_columns(table));
+}
+
+std::string comparison_answer(const Comparison& c) {
+  const Contender& first = c.contenders[c.leads.front().contender];
+  const std::string range = span_text(c.leads.front().from, c.leads.back().to);
+  if (c.contenders.size() == 1) {
+    return fmt::format("{} gives {} tokens/s per chip at {} tokens/s per user.", first.name(),
+                       span_text(first.frontier.points().front().throughput,
+                                 first.frontier.points().back().throughput),
+                       range);
+  }
+  if (c.levels.empty()) {
+    return "The curves share no interactivity, so they cannot be compared at an equal one. "
+           "Measure each configuration at more concurrencies.";
+  }
+  std::string out = fmt::format("{} gives the most {} from {} tokens/s per user", first.name(),
+                                merit_words(c.merit), span_text(c.leads[0].from, c.leads[0].to));
+  for (std::size_t i = 1; i < c.leads.size(); ++i) {
+    out += fmt::format(", then {} up to {}", c.contenders[c.leads[i].contender].name(),
+                       digits_text(c.leads[i].to));
+  }
+  return out + ".";
+}
+
+using ChartValue = std::function<std::optional<double>(const Configuration&, const Measurement&)>;
+
+page::Series spline_series(const Contender& c, const ChartValue& value) {
+  constexpr int kSteps = 100;
+  page::Series series{c.name(), page::Mark::line};
+  for (int i = 0; i <= kSteps && c.frontier.points().size() > 1; ++i) {
+    const double x = std::lerp(c.frontier.slowest(), c.frontier.fastest(), 1.0 * i / kSteps);
+    if (const auto y = value(c.configuration, *c.frontier.at(x))) {
+      series.points.push_back({x, *y, "interpolated"});
+    }
+  }
+  return series;
+}
+
+// Runs on the frontier are dots, and the others rings.
+page::Chart frontier_chart(const Comparison& c, page::Chart chart, const ChartValue& value,
+                           bool error_bars = false) {
+  chart.x = {"P90 interactivity", "tokens/s per user"};
+  for (const Contender& contender : c.contenders) {
+    page::Series dots{contender.name(), page::Mark::dots};
+    page::Series rings{contender.name(), page::Mark::rings};
+    for (const Measurement& m : contender.configuration.measurements) {
+      const std::optional<double> y = value(contender.configuration, m);
+      if (!y) continue;
+      page::Point point{m.interactivity, *y,
+                        m.lanes ? fmt::format("concurrency {}", *m.lanes) : ""};
+      if (error_bars && m.throughput_interval) {
+        point.low = m.throughput_interval->low;
+        point.high = m.throughput_interval->high;
+      }
+      const auto& front = contender.frontier.points();
+      const bool on_frontier = std::any_of(front.begin(), front.end(), [&](const Measurement& f) {
+        return f.interactivity == m.interactivity && f.throughput == m.throughput;
+      });
+      (on_frontier ? dots : rings).points.push_back(point);
+    }
+    chart.series.insert(chart.series.end(), {dots, rings, spline_series(contender, value)});
+  }
+  return chart;
+}
+
+void add_frontier_charts(page::Page& out, const Comparison& c) {
+  page::Chart throughput{.title = "Throughput against interactivity",
+                         .caption = "Cached tokens count. Rings are runs off the frontier.",
+                         .y = {"Throughput", "tokens/s per chip"}};
+  page::Chart cost{.title = "Cost", .y = {"Cost", "$ per million tokens", true}};
+  for (std::size_t i = 1; i < c.leads.size(); ++i) {
+    const double at = c.leads[i].from;
+    (c.merit == Merit::per_chip ? throughput : cost).bands.push_back({at, at, digits_text(at)});
+  }
+  out.parts.emplace_back(frontier_chart(
+      c, throughput, [](const auto&, const Measurement& m) { return m.throughput; }, true));
+  out.parts.emplace_back(frontier_chart(c, cost, [](const Configuration& of, const Measurement& m) {
+    const auto& price = of.usd_per_chip_hour;
+    return price ? std::optional{usd_per_million_tokens(m.throughput, *price)} : std::nullopt;
+  }));
+  out.parts.emplace_back(
+      frontier_chart(c,
+                     {.title = "Time to first token",
+                      .caption = "Equal interactivity says nothing of the wait.",
+                      .y = {"P90 TTFT", "s", true}},
+                     [](const auto&, const Measurement& m) { return m.ttft_s; }));
+  out.parts.emplace_back(frontier_chart(
+      c, {.title = "Cached tokens", .y = {"Share of all tokens", "%"}},
+      [](const auto&, const Measurement& m) {
+        return m.cached_share > 0 ? std::optional{100 * *m.cached_share} : std::nullopt;
+      }));
+}
+
+page::Table crossover_table(const Comparison& c) {
+  page::Table table{.title = "Crossovers",
+                    .rows = {{"tokens/s per user", "in", "ahead below", "ahead above"}},
+                    .numbers = false};
+  for (const Crossover& crossing : c.crossovers) {
+    table.rows.push_back({digits_text(crossing.interactivity), merit_words(crossing.merit),
+                          c.contenders[crossing.ahead_below].name(),
+                          c.contenders[crossing.ahead_above].name()});
+  }
+  return table;
+}
+
+page::Table frontier_table(const Comparison& c) {
+  page::Table table{.title = "Pareto frontiers",
+                    .rows = {{"Configuration", "concurrency", "P90 tokens/s/user", "tokens/s/chip",
+                              "P90 TTFT s", "cached"}}};
+  for (const Contender& contender : c.contenders) {
+    for (const Measurement& m : contender.frontier.points()) {
+      table.rows.push_back({contender.name(), m.lanes ? level_text(*m.lanes) : "",
+                            digits_text(m.interactivity), digits_text(m.throughput),
+                            figure_or_blank(m.ttft_s),
+                            m.cached_share ? share_text(*m.cached_share) : ""});
+    }
+  }
+  return without_empty_columns(table);
+}
+
+page::Table assumption_table(const Comparison& c) {
+  page::Table table{
+      .title = "Configurations",
+      .rows = {{"Configuration", "runs", "chip", "per chip-hour", "kW", "price from"}}};
+  for (const Contender& contender : c.contenders) {
+    const Configuration& of = contender.configuration;
+    const auto& price = of.usd_per_chip_hour;
+    table.rows.push_back({of.name, std::to_string(of.measurements.size()), of.hardware,
+                          price ? price_text(*price) : "",
+                          of.kw_per_chip ? level_text(*of.kw_per_chip) : "",
+                          price && of.price_source.empty() ? "as given" : of.price_source});
+  }
+  return without_empty_columns(table);
+}
+
+}  // namespace
+
+page::Table without_empty_columns(page::Table table) {
+  for (auto& row : table.rows) row.resize(table.rows.front().size());
+  for (std::size_t column = table.rows.front().size(); column-- > 0;) {
+    const auto blank = [column](const auto& row) { return row[column].empty(); };
+    if (!std::all_of(table.rows.begin() + 1, table.rows.end(), blank)) continue;
+    for (auto& row : table.rows) row.erase(row.begin() + static_cast<std::ptrdiff_t>(column));
+  }
+  return table;
+}
+
+page::Page comparison_page(const Comparison& c, bool list_frontiers) {
+  page::Page out{
+      .title = "Comparison at equal interactivity",
+      .answer = comparison_answer(c),
+      .simulated = std::all_of(c.contenders.begin(), c.contenders.end(),
+                               [](const auto& one) { return one.configuration.simulated; }),
+      .warnings = c.warnings};
+  add_frontier_charts(out, c);
+  for (const double level : c.levels) add_level(out, c, level);
+  if (!c.crossovers.empty()) out.parts.emplace_back(crossover_table(c));
+  if (list_frontiers) out.parts.emplace_back(frontier_table(c));
+  out.parts.emplace_back(assumption_table(c));
+  return out;
+}
+
+}  // namespace reprise

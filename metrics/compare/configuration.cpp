@@ -1,0 +1,85 @@
+#include "metrics/compare/configuration.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "metrics/compare/json_fields.hpp"
+
+namespace reprise {
+
+void Configuration::note_setting(const std::string& setting, const std::string& value) {
+  if (value.empty()) return;
+  std::vector<std::string>& seen = settings[setting];
+  if (std::find(seen.begin(), seen.end(), value) == seen.end()) seen.push_back(value);
+}
+
+std::optional<std::string> acceptance_mismatch(double intended, std::optional<double> measured) {
+  // The last step of each reply is cut short, so a forced length is never met exactly.
+  constexpr double kTolerance = 0.03;
+  if (!measured) {
+    return fmt::format(
+        "the acceptance length of {:.2f} is unchecked: the server reported no speculation counters",
+        intended);
+  }
+  if (std::abs(*measured - intended) <= kTolerance * intended) return std::nullopt;
+  return fmt::format(
+      "acceptance length mismatch: the server counted {:.2f}, not the intended {:.2f}", *measured,
+      intended);
+}
+
+Json configuration_json(const Configuration& c) {
+  Json points = Json::array();
+  for (const Measurement& m : c.measurements) {
+    points.push_back({{"p90_interactivity", m.interactivity},
+                      {"p90_interactivity_interval", or_null(m.interactivity_interval)},
+                      {"tokens_per_s_per_chip", m.throughput},
+                      {"tokens_per_s_per_chip_interval", or_null(m.throughput_interval)},
+                      {"p90_ttft_s", or_null(m.ttft_s)},
+                      {"cached_share", or_null(m.cached_share)},
+                      {"concurrency", or_null(m.lanes)}});
+  }
+  return {{"name", c.name},
+          {"hardware", c.hardware},
+          {"chips", c.chips},
+          {"usd_per_chip_hour", or_null(c.usd_per_chip_hour)},
+          {"kw_per_chip", or_null(c.kw_per_chip)},
+          {"price_source", c.price_source},
+          {"family", c.family},
+          {"draft_length", or_null(c.draft_length)},
+          {"acceptance_length", or_null(c.acceptance_length)},
+          {"simulated", c.simulated},
+          {"settings", c.settings},
+          {"warnings", c.warnings},
+          {"points", points}};
+}
+
+Configuration configuration_from(const Json& json, const Path& file) try {
+  Configuration c{.name = json.at("name"),
+                  .hardware = text_at(json, "hardware"),
+                  .chips = json.value("chips", 0),
+                  .usd_per_chip_hour = number_at(json, "usd_per_chip_hour"),
+                  .kw_per_chip = number_at(json, "kw_per_chip"),
+                  .price_source = text_at(json, "price_source"),
+                  .family = text_at(json, "family"),
+                  .acceptance_length = number_at(json, "acceptance_length"),
+                  .simulated = json.value("simulated", false)};
+  if (number_at(json, "draft_length")) c.draft_length = json.at("draft_length").get<int>();
+  c.settings = json.value("settings", c.settings);
+  c.warnings = json.value("warnings", c.warnings);
+  for (const Json& point : field_at(json, "points")) {
+    c.measurements.push_back({point.at("p90_interactivity"), point.at("tokens_per_s_per_chip"),
+                              interval_at(point, "p90_interactivity_interval"),
+                              interval_at(point, "tokens_per_s_per_chip_interval"),
+                              number_at(point, "p90_ttft_s"), number_at(point, "cached_share"),
+                              number_at(point, "concurrency")});
+  }
+  return c;
+} catch (const Json::exception& error) {
+  throw InputError{{file},
+                   "not a configuration as Reprise saves it: " + printable(error.what()),
+                   "Run the command that wrote it again."};
+}
+
+}  // namespace reprise

@@ -1,0 +1,193 @@
+#include "metrics/compare/inputs.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.hpp"
+#include "metrics/compare/json_fields.hpp"
+#include "metrics/summary.hpp"
+
+namespace reprise {
+namespace {
+
+constexpr std::size_t kMostConfigurations = 200;
+constexpr std::size_t kMostMeasurements = 2000;
+const char* const kWhatCompareTakes =
+    "Give folders of runs, InferenceX's aggregate JSON, or a CSV with the columns "
+    "config,p90_interactivity,tokens_per_s_per_chip,usd_per_chip_hour.";
+
+// What one operand holds. InferenceX writes a file per run, so its rows wait for the other files.
+struct ComparedInput {
+  std::string label;
+  std::string path;
+  std::vector<Configuration> configurations;
+  std::vector<Json> rows;
+};
+
+void take_json_input(ComparedInput& input, const Json& json, const Path& file) {
+  for (const Json& saved : field_at(json, "configurations")) {
+    input.configurations.push_back(configuration_from(saved, file));
+  }
+  if (is_inferencex_row(json)) input.rows.push_back(json);
+  if (!json.is_array()) return;
+  std::copy_if(json.begin(), json.end(), std::back_inserter(input.rows), is_inferencex_row);
+}
+
+void take_folder_input(ComparedInput& input, const Path& folder) {
+  input.configurations = read_run_folders(folder);
+  if (!input.configurations.empty()) return;
+  std::set<Path> files;
+  for (const auto& entry : std::filesystem::directory_iterator{folder}) {
+    if (entry.path().extension() == ".json") files.insert(entry.path());
+  }
+  for (const Path& file : files) take_json_input(input, read_json_file(file), file);
+}
+
+ComparedInput read_compared_input(const std::string& typed) {
+  const std::size_t cut = std::filesystem::exists(typed) ? std::string::npos : typed.find('=');
+  ComparedInput input{cut == std::string::npos ? "" : typed.substr(0, cut), typed.substr(cut + 1)};
+  const Path path = input.path;
+  if (!exists(path))
+    throw InputError{{printable(input.path)}, "no such file or folder", kWhatCompareTakes};
+  if (is_directory(path)) {
+    take_folder_input(input, path);
+  } else if (path.filename() == kSummaryFile) {
+    take_folder_input(input, absolute(path).parent_path());
+  } else if (lower_case(path.extension().string()) == ".json") {
+    take_json_input(input, read_json_file(path), path);
+  } else {
+    input.configurations = read_csv_configurations(path);
+  }
+  if (input.configurations.empty() && input.rows.empty()) {
+    throw InputError{{input.path}, "it holds no results", kWhatCompareTakes};
+  }
+  return input;
+}
+
+void set_chips(Configuration& c, int chips) {
+  const double factor = static_cast<double>(std::max(1, c.chips)) / chips;
+  for (Measurement& m : c.measurements) {
+    m.throughput *= factor;
+    if (auto& range = m.throughput_interval) *range = {range->low * factor, range->high * factor};
+  }
+  c.chips = chips;
+}
+
+void merge_configuration(Configuration& into, Configuration from) {
+  if (into.chips == 0 && from.chips > 0) set_chips(into, from.chips);
+  if (from.chips == 0 && into.chips > 0) set_chips(from, into.chips);
+  if (from.usd_per_chip_hour && from.usd_per_chip_hour != into.usd_per_chip_hour) {
+    into.warnings.emplace_back("its inputs differ in price, and the first one's counts");
+  }
+  into.measurements.insert(into.measurements.end(), from.measurements.begin(),
+                           from.measurements.end());
+  into.warnings.insert(into.warnings.end(), from.warnings.begin(), from.warnings.end());
+  into.simulated = into.simulated || from.simulated;
+  for (const auto& [setting, values] : from.settings) {
+    for (const std::string& value : values) into.note_setting(setting, value);
+  }
+}
+
+std::vector<ComparedInput> read_compared_inputs(const std::vector<std::string>& typed) {
+  std::vector<ComparedInput> inputs;
+  for (const std::string& operand : typed) {
+    ComparedInput next = read_compared_input(operand);
+    const auto earlier = std::find_if(inputs.begin(), inputs.end(), [&](const ComparedInput& in) {
+      return in.label == next.label && !in.rows.empty();
+    });
+    if (earlier != inputs.end()) {
+      earlier->rows.insert(earlier->rows.end(), next.rows.begin(), next.rows.end());
+      next.rows.clear();
+    }
+    inputs.push_back(std::move(next));
+  }
+  for (ComparedInput& input : inputs) {
+    for (Configuration& c : read_inferencex_rows(input.rows)) {
+      input.configurations.push_back(std::move(c));
+    }
+  }
+  return inputs;
+}
+
+std::vector<Configuration> named_apart(std::vector<ComparedInput> inputs) {
+  std::multiset<std::string> names;
+  for (const ComparedInput& input : inputs) {
+    for (const Configuration& c : input.configurations) names.insert(c.name);
+  }
+  std::vector<Configuration> all;
+  for (ComparedInput& input : inputs) {
+    for (Configuration& c : input.configurations) {
+      if (c.hardware.empty()) c.hardware = chip_named_in(input.label + " " + c.name);
+      if (!input.label.empty()) {
+        c.name = input.configurations.size() == 1 ? input.label : input.label + ": " + c.name;
+      } else if (names.count(c.name) > 1) {
+        c.name = input.path + ": " + c.name;
+      }
+      const std::size_t before = all.size();
+      Configuration& known = configuration_named(all, c.name);
+      if (all.size() > before) {
+        known = std::move(c);
+      } else {
+        merge_configuration(known, std::move(c));
+      }
+    }
+  }
+  return all;
+}
+
+// A value for all comes first, so that a narrower one wins whatever their order.
+template <class T, class Set>
+void apply_overrides(std::vector<Configuration>& all, std::vector<Override<T>> overrides, Set set) {
+  std::stable_partition(overrides.begin(), overrides.end(),
+                        [](const Override<T>& o) { return o.target.empty(); });
+  for (const Override<T>& o : overrides) {
+    const bool is_name =
+        std::any_of(all.begin(), all.end(), [&](const auto& c) { return c.name == o.target; });
+    std::string names;
+    bool used = false;
+    for (Configuration& c : all) {
+      names.append(names.empty() ? "" : ", ").append(c.name);
+      if (o.target.empty() || (is_name ? c.name == o.target : c.hardware == lower_case(o.target))) {
+        set(c, o.value);
+        used = true;
+      }
+    }
+    if (used) continue;
+    throw InputError{fmt::format("no configuration or chip is named \"{}\"", printable(o.target)),
+                     "The configurations are " + printable(names) + "."};
+  }
+}
+
+}  // namespace
+
+Configuration& configuration_named(std::vector<Configuration>& all, const std::string& name) {
+  const auto found =
+      std::find_if(all.begin(), all.end(), [&](const Configuration& c) { return c.name == name; });
+  if (found == all.end() ? all.size() >= kMostConfigurations
+                         : found->measurements.size() >= kMostMeasurements) {
+    throw InputError{fmt::format("more than {} configurations, or more than {} runs of one",
+                                 kMostConfigurations, kMostMeasurements),
+                     "Compare fewer at a time."};
+  }
+  return found != all.end() ? *found : all.emplace_back(Configuration{.name = name});
+}
+
+std::vector<Configuration> read_configurations(const std::vector<std::string>& inputs,
+                                               const Overrides& overrides) {
+  std::vector<Configuration> all = named_apart(read_compared_inputs(inputs));
+  apply_overrides(all, overrides.hardware,
+                  [](Configuration& c, const std::string& chip) { c.hardware = known_chip(chip); });
+  apply_overrides(all, overrides.chips, set_chips);
+  apply_overrides(all, overrides.usd_per_chip_hour, [](Configuration& c, double price) {
+    c.usd_per_chip_hour = price;
+    c.price_source.clear();
+  });
+  apply_overrides(all, overrides.kw_per_chip,
+                  [](Configuration& c, double kw) { c.kw_per_chip = kw; });
+  for (Configuration& c : all) apply_price_table(c, overrides.price_basis);
+  return all;
+}
+
+}  // namespace reprise

@@ -1,0 +1,103 @@
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <memory>
+
+#include "base/progress.hpp"
+#include "metrics/compare/comparison_data.hpp"
+#include "metrics/compare/comparison_page.hpp"
+#include "metrics/compare/inputs.hpp"
+#include "metrics/page/plain.hpp"
+#include "tools/cli/command.hpp"
+
+namespace reprise {
+namespace {
+
+struct CompareOptions {
+  std::vector<std::string> inputs;
+  std::vector<double> levels;
+  std::string baseline;
+  Overrides overrides;
+  std::optional<double> tolerance;
+  bool json = false;
+  bool markdown = false;
+  bool csv = false;
+  Path output;
+};
+
+template <class T>
+void override_flag(Flags& flags, const std::string& name, std::vector<Override<T>>& to,
+                   const std::string& value, const std::string& help) {
+  const auto parse = [&to](const std::string& typed) {
+    const std::size_t cut = typed.rfind('=');
+    auto& next = to.emplace_back(Override<T>{cut == std::string::npos ? "" : typed.substr(0, cut)});
+    const std::string given = typed.substr(cut + 1);
+    assign(next.value, given.substr(given.starts_with('$') ? 1 : 0));
+    if (next.value == T{}) throw InputError{"it cannot be 0 or empty", "Give another value."};
+  };
+  flags.parsed(name, "[NAME=]" + value, help, parse).repeatable();
+}
+
+std::string comparison_output(const Comparison& comparison, const CompareOptions& options) {
+  if (options.json) return to_text(comparison_json(comparison), 2) + "\n";
+  if (options.csv) return comparison_csv(comparison);
+  return (options.markdown ? page::to_markdown : page::to_terminal)(comparison_page(comparison));
+}
+
+int run_compare(const CompareOptions& options) {
+  if ((options.json && options.csv) || (options.markdown && (options.json || options.csv))) {
+    throw InputError{"more than one format is given", "Give one of --json, --markdown and --csv."};
+  }
+  const Comparison comparison = compare(read_configurations(options.inputs, options.overrides),
+                                        options.levels, options.baseline);
+  std::vector<std::string> worse;
+  if (options.tolerance) worse = regressions(comparison, *options.tolerance);
+  fmt::print("{}", comparison_output(comparison, options));
+  std::fflush(stdout);
+  if (options.json || options.csv) {
+    for (const std::string& warning : comparison.warnings) note("Warning: " + printable(warning));
+  }
+  if (!options.output.empty())
+    note("Page: " + save_comparison(comparison, options.output).string());
+  for (const std::string& sentence : worse) note("Regression: " + printable(sentence));
+  return worse.empty() ? 0 : 1;
+}
+
+Action define_compare(Flags& flags) {
+  auto options = std::make_shared<CompareOptions>();
+  flags
+      .option("inputs", options->inputs, "[NAME=]PATH",
+              "Folders of runs or sweeps, InferenceX JSON, or CSV; one NAME makes one curve")
+      .required();
+  flags.list("--at", options->levels, "X,...",
+             "P90 interactivities in tokens/s per user (default: round values)");
+  flags.option("--baseline", options->baseline, "NAME",
+               "What ratios refer to (default: the first)");
+  flags.parsed("--fail-if-worse", "5%",
+               "Exit 1 if tokens/s per chip is this far below the baseline",
+               [options](const std::string& typed) { options->tolerance = parse_fraction(typed); });
+
+  flags.section("Chips and prices (NAME is a configuration or a chip; without it, all)");
+  Overrides& overrides = options->overrides;
+  override_flag(flags, "--chips", overrides.chips, "N", "Chips that served the runs of a folder");
+  override_flag(flags, "--hardware", overrides.hardware, "CHIP",
+                "Chip of the price table (default: the one in its name)");
+  override_flag(flags, "--price", overrides.usd_per_chip_hour, "USD", "Price per chip-hour");
+  override_flag(flags, "--power", overrides.kw_per_chip, "KW", "All-in power per chip");
+  flags.option("--price-basis", overrides.price_basis, "BASIS",
+               "owning (default), rental, or {owning,neocloud,rental}-2026-04");
+
+  flags.section("Output");
+  flags.toggle("--json", options->json, "Print JSON");
+  flags.toggle("--markdown", options->markdown, "Print Markdown");
+  flags.toggle("--csv", options->csv, "Print CSV");
+  flags.option("-o,--output", options->output, "DIR", "Also write report.html, JSON and CSV there");
+  return [options] { return run_compare(*options); };
+}
+
+const Command kCompareCommand{"compare", "Compare throughput and cost at equal interactivity",
+                              "reprise compare examples/curves.csv --at 70,150 -o comparison",
+                              define_compare};
+
+}  // namespace
+}  // namespace reprise
