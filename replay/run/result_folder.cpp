@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/progress.hpp"
+#include "metrics/page/run_page.hpp"
 
 namespace reprise {
 namespace {
@@ -58,6 +59,7 @@ Summary conclude_result(const Path& folder, const RunInfo& info) {
     save_run_info(folder, info);
     Summary summary = summarize(folder);
     write_summary(folder, summary);
+    write_run_page(folder, summary);
     return summary;
   } catch (const RunError& error) {
     note(fmt::format("{}\n  The records are kept. Make room, then run: reprise report {}",
