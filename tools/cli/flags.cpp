@@ -115,6 +115,14 @@ bool Flags::given(const std::string& name) const {
   return option != nullptr && option->count() > 0;
 }
 
+void Flags::supply(const std::string& name, const std::vector<std::string>& values) try {
+  CLI::Option* option = app_->get_option_no_throw(name);
+  if (option == nullptr) throw unknown_word(*app_, "reprise " + app_->get_name(), name);
+  if (option->count() == 0) option->add_result(values)->run_callback();
+} catch (const CLI::Error& error) {
+  throw InputError{printable(error.what()), "See --help."};
+}
+
 int run_command_line(int argc, const char* const* argv) {
   CLI::App app{"Replays coding-agent sessions against LLM servers.", "reprise"};
   bool all_help = std::find(argv, argv + argc, std::string_view{"--help-all"}) != argv + argc;

@@ -97,6 +97,9 @@ class Flags {
   // After parsing. An Action may keep a copy of its Flags to ask.
   bool given(const std::string& name) const;
 
+  // After parsing: takes a flag's values from a file, unless it was given. Throws InputError.
+  void supply(const std::string& name, const std::vector<std::string>& values);
+
  private:
   CLI::App* app_;
   std::string section_ = "Options";

@@ -3,9 +3,11 @@
 #include <memory>
 
 #include "base/progress.hpp"
+#include "metrics/page/run_page.hpp"
 #include "metrics/rank_records.hpp"
 #include "metrics/repeats.hpp"
 #include "metrics/summary.hpp"
+#include "replay/run/saved_result.hpp"
 #include "tools/cli/command.hpp"
 
 namespace reprise {
@@ -30,6 +32,11 @@ std::string report_text(const Repeats& repeats, const ReportOptions& options) {
 }
 
 int run_report(const ReportOptions& options) {
+  if (const auto other =
+          options.folders.size() == 1 ? rebuild_result(options.folders[0]) : std::nullopt) {
+    fmt::print("{}", options.json ? other->json : other->screen);
+    return 0;
+  }
   std::vector<Path> folders;
   for (const Path& named : options.folders) {
     for (const Path& folder : runs_below(named)) {
@@ -42,7 +49,10 @@ int run_report(const ReportOptions& options) {
   const Repeats repeats = summarize_runs(folders);
   // Printed first, so that a folder which cannot be written still gives its figures.
   fmt::print("{}", report_text(repeats, options));
-  for (const auto& [folder, summary] : repeats.runs) write_summary(folder, summary);
+  for (const auto& [folder, summary] : repeats.runs) {
+    write_summary(folder, summary);
+    write_run_page(folder, summary);
+  }
   return 0;
 }
 
@@ -57,7 +67,7 @@ Action define_report(Flags& flags) {
   return [options] { return run_report(*options); };
 }
 
-const Command kReportCommand{"report", "Rebuild a run's summary from its saved records",
+const Command kReportCommand{"report", "Rebuild the summary and page of a run, sweep or comparison",
                              "reprise report artifacts/20260101-120000 --details", define_report};
 
 }  // namespace

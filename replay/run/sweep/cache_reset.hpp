@@ -1,0 +1,11 @@
+#pragma once
+
+#include "replay/run/target.hpp"
+
+namespace reprise {
+
+// Empties the prefix cache behind each URL, by the route of vLLM, SGLang or llama.cpp. Waits up to
+// a minute for a server that still holds requests. Throws RunError.
+void reset_caches(const TargetSettings& target);
+
+}  // namespace reprise

@@ -1,0 +1,161 @@
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <memory>
+
+#include "base/json.hpp"
+#include "base/progress.hpp"
+#include "replay/run/sweep/acceptance_probe.hpp"
+#include "replay/run/sweep/acceptance_table.hpp"
+#include "replay/run/sweep/speculation.hpp"
+#include "tools/cli/command.hpp"
+#include "tools/cli/target_flags.hpp"
+
+namespace reprise {
+namespace {
+
+struct SpecOptions {
+  Path table;
+  std::string model;
+  std::string thinking;
+  Speculation speculation{.draft_length = -1};
+  bool json = false;
+};
+
+std::string curve_listing(const AcceptanceCurve& curve, bool as_json) {
+  Json json = Json::object();
+  std::vector<std::vector<std::string>> rows{
+      {"draft length", "acceptance length", "drafts accepted"}};
+  for (const auto& [drafts, length] : curve) {
+    json[std::to_string(drafts)] = length;
+    rows.push_back({std::to_string(drafts), fmt::format("{:.2f}", length),
+                    fmt::format("{:.0f}%", 100 * (length - 1) / drafts)});
+  }
+  return as_json ? to_text(json, 2) + "\n" : text_table(rows);
+}
+
+std::string controls_listing(const Speculation& s, bool as_json) {
+  const SpeculationControls controls = speculation_controls(s);
+  if (as_json) {
+    return to_text({{"engine", s.engine},
+                    {"draft_length", s.draft_length},
+                    {"acceptance_length", s.acceptance_length},
+                    {"env", controls.variables},
+                    {"arguments", controls.arguments},
+                    {"options_yaml", controls.options_yaml}},
+                   2) +
+           "\n";
+  }
+  std::string out =
+      fmt::format("# Draft length {}, acceptance length {}\n", s.draft_length, s.acceptance_length);
+  if (!controls.remark.empty()) out += "# " + controls.remark + "\n";
+  for (const auto& [name, value] : controls.variables)
+    out += fmt::format("export {}={}\n", name, value);
+  std::vector<std::string> words = controls.arguments;
+  for (std::string& word : words) word = shell_word(word);
+  if (!words.empty())
+    out += fmt::format("# Add to the server's command:\n{}\n", fmt::join(words, " "));
+  if (controls.options_yaml.empty()) return out;
+  return out + "# Add to the file of --extra_llm_api_options:\n" + controls.options_yaml;
+}
+
+int run_spec(const SpecOptions& o) {
+  if (o.table.empty()) throw InputError{"no acceptance table is given", "See reprise spec --help."};
+  Speculation s = o.speculation;
+  if (s.engine.empty() != (s.draft_length < 0)) {
+    throw InputError{"--engine and --draft-length go together",
+                     "Give both, or neither to list the table."};
+  }
+  const AcceptanceCurve curve = read_acceptance_table(o.table).curve(o.model, o.thinking);
+  if (s.draft_length > 0) s.acceptance_length = acceptance_at(curve, s.draft_length);
+  fmt::print("{}", s.engine.empty() ? curve_listing(curve, o.json) : controls_listing(s, o.json));
+  return 0;
+}
+
+Flag draft_length_flag(Flags& flags, int& to, const char* help) {
+  return flags.parsed("-k,--draft-length", "N", help,
+                      [&to](const std::string& typed) { to = parse_draft_length(typed); });
+}
+
+void thinking_flag(Flags& flags, std::string& to, const char* help) {
+  flags.parsed("--thinking", "on|off", help,
+               [&to](const std::string& typed) { to = parse_thinking(typed); });
+}
+
+Action define_spec(Flags& flags) {
+  auto o = std::make_shared<SpecOptions>();
+  flags.option("table", o->table, "FILE", "Acceptance lengths in InferenceX's YAML layout");
+  flags.option("--engine", o->speculation.engine, "NAME", kSpeculationEngines);
+  draft_length_flag(flags, o->speculation.draft_length, "Tokens drafted per step");
+  flags.option("--model", o->model, "NAME", "Of the table, if it has several");
+  thinking_flag(flags, o->thinking, "Which curve of the table (on, if it has it)");
+  flags.option("--method", o->speculation.method, "NAME", "In the engine's words (its MTP)");
+  flags.option("--draft-model", o->speculation.draft_model, "NAME", "If the method needs one");
+  flags.toggle("--json", o->json, "Print JSON");
+  return [o] { return run_spec(*o); };
+}
+
+struct SpecMeasureOptions {
+  Path prompts;
+  std::string category;
+  AcceptanceProbe probe;
+  Path output;
+  TargetFlags target;
+};
+
+int run_spec_measure(const SpecMeasureOptions& o) {
+  WorkloadSettings unused;
+  const TargetSettings target = o.target.settings(unused);
+  if (target.urls.size() != 1 || target.endpoint_type != "chat") {
+    throw InputError{"measuring needs the chat API of one server", "Give one --url."};
+  }
+  const AcceptanceProbe& probe = o.probe;
+  if (probe.draft_length < 1 || probe.max_tokens.n < 2 || probe.concurrency < 1 ||
+      probe.concurrency > 1024) {
+    throw InputError{
+        "a value is out of range",
+        "Give a --draft-length from 1, --max-tokens from 2 and --concurrency from 1 to 1,024."};
+  }
+  AcceptanceTable table = exists(o.output) ? read_acceptance_table(o.output) : AcceptanceTable{};
+  const std::vector<std::string> prompts = read_prompts(o.prompts, o.category);
+  const MeasuredAcceptance measured = measure_acceptance(prompts, probe, target);
+  double& cell = table.models[measured.model][probe.thinking][probe.draft_length];
+  if (cell != 0) note(fmt::format("This replaces the table's earlier value, {}.", cell));
+  cell = std::min(std::round(100 * measured.length) / 100, probe.draft_length + 1.0);
+  table.comments += printable(fmt::format(
+                        "# thinking_{}, draft length {}: {} from {} prompts of {} and {:.0f} steps",
+                        probe.thinking, probe.draft_length, cell, prompts.size(),
+                        o.prompts.filename().string(), measured.steps)) +
+                    "\n";
+  fmt::print("{}", to_yaml(table));
+  if (!o.output.empty()) write_file(o.output, to_yaml(table));
+  return 0;
+}
+
+Action define_spec_measure(Flags& flags) {
+  auto o = std::make_shared<SpecMeasureOptions>();
+  flags.option("prompts", o->prompts, "FILE", "JSON lines with prompt, messages or turns")
+      .required();
+  draft_length_flag(flags, o->probe.draft_length, "That the server was started with").required();
+  thinking_flag(flags, o->probe.thinking, "Asked of the chat template (on)");
+  flags.option("--category", o->category, "NAME",
+               "Only the lines of this category, such as coding");
+  flags.option("--max-tokens", o->probe.max_tokens, "N", "Of each reply (4096)");
+  flags.option("-c,--concurrency", o->probe.concurrency, "N", "Prompts in flight (8)");
+  flags.option("-o,--output", o->output, "FILE", "The table to make, or to add the value to");
+  o->target.define(flags);
+  return [o] { return run_spec_measure(*o); };
+}
+
+const Command kSpecCommand{"spec", "Print the flags that force an engine's acceptance length",
+                           "reprise spec examples/acceptance.yaml --engine vllm --draft-length 3",
+                           define_spec};
+
+const Command kSpecMeasureCommand{
+    "spec measure", "Measure a live server's acceptance length on your prompts",
+    "reprise spec measure prompts.jsonl --url localhost:8000 --draft-length 3 -o table.yaml",
+    define_spec_measure};
+
+}  // namespace
+}  // namespace reprise
