@@ -27,14 +27,13 @@ Figure as_interactivity(const Figure& ms_per_token) {
 class HeadlineEstimator {
  public:
   HeadlineEstimator(const Measurements& measured, const RunInfo& run)
-      : measured_{measured}, seed_{run.seed}, lanes_{std::max<std::size_t>(run.concurrency, 1)} {
+      : measured_{measured}, seed_{run.seed}, lanes_{measured.counts.lanes} {
     std::unordered_map<std::uint32_t, std::uint8_t> unit_of_play;
     const bool pooled = measured.counts.plays > static_cast<std::int64_t>(kMostUnits);
     for (const Sample& sample : measured.successes) {
       first_start_ = std::min(first_start_, sample.start);
       last_start_ = std::max(last_start_, sample.start);
       last_event_ = std::max(last_event_, time_after(sample, sample.last_event_ms));
-      lanes_ = std::max<std::size_t>(lanes_, sample.lane + std::size_t{1});
       play_units_.push_back(
           pooled ? sample.play % kMostUnits
                  : unit_of_play.try_emplace(sample.play, unit_of_play.size()).first->second);

@@ -46,6 +46,7 @@ std::int64_t count_plays(const std::deque<Sample>& samples) {
 }  // namespace
 
 Measurements::Measurements(const Path& folder, const RunInfo& run) {
+  counts.lanes = std::max<std::size_t>(run.concurrency, 1);
   const Path records = folder / kRecordsFile;
   std::error_code ignored;
   if (!run.profiling_start && !std::filesystem::exists(records, ignored)) return;
@@ -62,6 +63,7 @@ void Measurements::add(const Record& record) {
     ++connections.opened;
     connections.connecting_ms += to_ms(*reply.connected - reply.start);
   }
+  counts.lanes = std::max(counts.lanes, sample.lane + std::size_t{1});
   if (reply.resent) ++connections.resends;
   if (reply.outcome == Outcome::ok || reply.outcome == Outcome::cancelled) {
     add_arrivals(record, sample);

@@ -61,6 +61,7 @@ struct RequestCounts {
   std::int64_t overflows = 0;
   std::int64_t cancelled = 0;
   std::int64_t plays = 0;  // With a success.
+  std::size_t lanes = 1;   // The concurrency, or as many as open-loop arrivals came to need.
 };
 
 // Per second, from the start of profiling to the end of the drain: the reference harness's.

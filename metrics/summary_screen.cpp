@@ -17,7 +17,7 @@ std::string screen_title(const Summary& summary) {
   const RunInfo& run = summary.run;
   std::vector<std::string> parts;
   if (!run.models.empty()) parts.push_back(printable(run.models.front(), 60));
-  parts.push_back(count_text(static_cast<std::int64_t>(run.concurrency), "lane"));
+  parts.push_back(count_text(static_cast<std::int64_t>(summary.counts.lanes), "lane"));
   if (run.profiling_start && run.profiling_end) {
     const Duration lasted = *run.profiling_end - *run.profiling_start;
     const Duration window = run.window > Duration{} ? std::min(run.window, lasted) : lasted;
