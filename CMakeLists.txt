@@ -11,7 +11,7 @@ include(cmake/part.cmake)
 include(cmake/libraries.cmake)
 
 foreach(folder base traces synth metrics replay/schedule replay/engine replay/wire replay/net
-               replay/run tools)
+               replay/mpi replay/run tools)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,1 +1,1 @@
-reprise_part(run USES net schedule metrics LIBRARIES yaml-cpp)
+reprise_part(run USES net schedule metrics LIBRARIES yaml-cpp ${CMAKE_DL_LIBS})

@@ -13,7 +13,6 @@
 namespace reprise {
 namespace {
 
-constexpr Duration kInterruptGrace = std::chrono::seconds{2};
 constexpr Duration kTick = std::chrono::milliseconds{500};
 
 class LiveRun {
@@ -26,11 +25,19 @@ class LiveRun {
         scraper_{scraper},
         wakeup_{loop, [this] { on_wakeup(); }},
         tick_{loop, [this] { on_tick(); }},
-        senders_{make_senders(
-            [this](std::uint64_t number, Reply reply) { on_reply(number, std::move(reply)); })} {}
+        senders_{make_senders({
+            .reply = [this](std::uint64_t number,
+                            Reply reply) { on_reply(number, std::move(reply)); },
+            .trouble = [this](const std::string& reason) { abort(reason); },
+            .interrupt = [this] { on_interrupt(); },
+        })} {}
 
   void run() {
-    loop_->on_interrupt([this] { on_interrupt(); });
+    loop_->on_interrupt([this] {
+      std::signal(SIGINT, SIG_DFL);
+      std::signal(SIGTERM, SIG_DFL);
+      on_interrupt();
+    });
     loop_->post([this] { step(); });
     tick_.set(loop_->now() + kTick);
     loop_->run();
@@ -87,17 +94,19 @@ class LiveRun {
     const Time now = loop_->now();
     tick_.set(now + kTick);
     if (progress_on_terminal() || now - shown_at_ >= settings_->stats_interval) show(now);
-    if (const std::string failure = recorder_->disk_failure(); !failure.empty()) {
-      recorder_->stop(now, Ending::aborted, failure);
-      step();
-    }
+    if (const std::string failure = recorder_->disk_failure(); !failure.empty()) abort(failure);
+  }
+
+  void abort(const std::string& reason) {
+    recorder_->stop(loop_->now(), Ending::aborted, reason);
+    step();
   }
 
   void on_interrupt() {
-    std::signal(SIGINT, SIG_DFL);
-    std::signal(SIGTERM, SIG_DFL);
+    if (std::exchange(interrupted_, true)) return;
     note("Interrupted: writing a partial result. Interrupt again to exit at once.");
-    recorder_->stop(loop_->now(), Ending::interrupted, "interrupted by a signal", kInterruptGrace);
+    recorder_->stop(loop_->now(), Ending::interrupted, "interrupted by a signal",
+                    senders_->on_interrupt());
     step();
   }
 
@@ -117,6 +126,7 @@ class LiveRun {
   Time shown_at_;
   std::optional<Stage> stage_;
   std::optional<Time> outage_since_;
+  bool interrupted_ = false;
   std::unique_ptr<Senders> senders_;
 };
 

@@ -10,7 +10,7 @@
 
 namespace reprise {
 
-using MakeSenders = std::function<std::unique_ptr<Senders>(Senders::OnReply)>;
+using MakeSenders = std::function<std::unique_ptr<Senders>(Senders::Events)>;
 
 // Returns when the run has ended, in whatever way, and every request has its record.
 // The first SIGINT or SIGTERM ends it after a brief drain, and a second ends the process.

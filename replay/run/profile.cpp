@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "replay/run/live_run.hpp"
 #include "replay/run/preflight.hpp"
+#include "replay/run/ranks/lead.hpp"
 
 namespace reprise {
 namespace {
@@ -48,9 +49,10 @@ std::vector<std::string> metrics_urls(const TargetSettings& settings, const Serv
 }  // namespace
 
 Summary run_profile(const Corpus& corpus, const WorkloadSettings& workload,
-                    const TargetSettings& target, const Path& folder) {
+                    const TargetSettings& target, const Path& folder, Ranks* ranks) {
   RunInfo info = describe_run(corpus, workload);
-  reserve_descriptors(info.concurrency);
+  const std::size_t own_lanes = 1 + (info.concurrency - 1) / (ranks != nullptr ? ranks->size() : 1);
+  reserve_descriptors(own_lanes);
   Server server = contact_server(target);
   if (target.preflight) check_context(corpus, workload, server);
   const PromptText text = make_prompt_text(target, server, text_seed(workload, info));
@@ -67,10 +69,11 @@ Summary run_profile(const Corpus& corpus, const WorkloadSettings& workload,
   if (target.server_metrics) {
     scraper.emplace(metrics_urls(target, server), server.access(0), folder, loop.origin());
   }
-  const std::size_t threads =
-      target.threads > 0 ? target.threads : default_threads(info.concurrency);
-  drive_live(loop, recorder, target, scraper ? &*scraper : nullptr, [&](Senders::OnReply on_reply) {
-    return make_thread_senders(loop, requests, threads, std::move(on_reply));
+  drive_live(loop, recorder, target, scraper ? &*scraper : nullptr, [&](Senders::Events events) {
+    auto own = make_thread_senders(loop, requests, own_lanes, events.reply);
+    if (ranks == nullptr) return own;
+    return make_rank_senders(*ranks, loop, recorder, text_seed(workload, info), std::move(own),
+                             std::move(events));
   });
   if (scraper) scraper->stop();
   return recorder.finish();

@@ -53,13 +53,13 @@ void Recorder::on_reply(std::uint64_t number, Reply reply) {
 }
 
 void Recorder::stop(Time now, Ending ending, const std::string& reason, Duration grace) {
-  if (status().stage == Stage::over) return;
+  if (status().stage == Stage::over && in_flight_.empty()) return;
   end_as(ending, reason);
   schedule_->stop(now, grace);
 }
 
 void Recorder::end_as(Ending ending, const std::string& reason) {
-  if (ending_ != Ending::completed) return;
+  if (ending_ == Ending::aborted || ending_ == ending) return;
   ending_ = ending;
   ending_reason_ = reason;
 }

@@ -32,13 +32,14 @@ class Recorder {
   std::size_t unanswered() const { return in_flight_.size(); }
   Tokens reusable(std::uint64_t number) const { return in_flight_.at(number).reusable; }
 
-  // Ends the run early. The first reason given stands.
+  // Ends the run early. The first reason given stands, except that an abort replaces an interrupt.
   void stop(Time now, Ending ending, const std::string& reason, Duration grace = {});
 
   // Empty unless records could not be written.
   std::string disk_failure() const { return writer_.failure(); }
 
   RunInfo& info() { return info_; }
+  const Path& folder() const { return folder_; }
 
   // Writes the remaining files.
   Summary finish();

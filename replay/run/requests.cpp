@@ -8,7 +8,7 @@ namespace reprise {
 
 Call RequestMaker::make(const Send& send) const {
   const Plan& plan = corpus->plans[send.plan];
-  const Record ids = identity.describe(send, plan, server->target.urls.size());
+  const Record ids = describe(send);
   std::string headers = fmt::format("X-Request-ID: {}\r\nX-Correlation-ID: {}\r\n", ids.request_id,
                                     ids.correlation_id);
   for (const std::string& name : settings->session_headers) {

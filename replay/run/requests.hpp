@@ -18,6 +18,10 @@ struct RequestMaker {
   Identity identity;
   bool cache_bust = true;
 
+  Record describe(const Send& send) const {
+    return identity.describe(send, corpus->plans[send.plan], server->target.urls.size());
+  }
+
   // Without its `done`.
   Call make(const Send& send) const;
 };

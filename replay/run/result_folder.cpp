@@ -1,8 +1,11 @@
 #include "replay/run/result_folder.hpp"
 
+#include <dirent.h>
 #include <fmt/chrono.h>
+#include <sys/file.h>
 
 #include <ctime>
+#include <memory>
 #include <vector>
 
 #include "base/error.hpp"
@@ -14,6 +17,8 @@ namespace {
 
 bool is_result_file(const std::string& name) {
   return name.starts_with("profile_export") || name.starts_with("server_metrics") ||
+         (name.starts_with("run_") &&
+          name.find_first_not_of("0123456789", 4) == std::string::npos) ||
          name == kRunInfoFile || name == "report.html";
 }
 
@@ -52,6 +57,18 @@ Path claim_result_folder(Path folder) {
                    "Name a folder that you can write to with --output-artifact-dir."};
   }
   return folder;
+}
+
+bool copy_run_file(const Path& folder, const std::string& content) {
+  std::error_code ignored;
+  std::filesystem::create_directories(folder, ignored);
+  // Ranks of one machine take turns. Closing the folder releases the lock.
+  const std::unique_ptr<DIR, int (*)(DIR*)> lock{opendir(folder.c_str()), closedir};
+  if (lock) flock(dirfd(lock.get()), LOCK_EX);
+  const Path file = folder / kRunInfoFile;
+  if (std::filesystem::exists(file, ignored) && read_file(file) == content) return false;
+  write_file(claim_result_folder(folder) / kRunInfoFile, content);
+  return true;
 }
 
 Summary conclude_result(const Path& folder, const RunInfo& info) {

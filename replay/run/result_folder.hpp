@@ -13,6 +13,10 @@ Path default_result_folder();
 // Returns the folder. Throws RunError.
 Path claim_result_folder(Path folder);
 
+// For a rank other than 0: claims the folder and puts rank 0's run.json there, unless it is there
+// already because the two share a disk. Returns whether it did. Throws RunError.
+bool copy_run_file(const Path& folder, const std::string& content);
+
 // Saves how the run ended, and derives the other files. If the disk is full, the summary is still
 // returned, marked aborted.
 Summary conclude_result(const Path& folder, const RunInfo& info);

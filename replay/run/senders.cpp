@@ -126,8 +126,6 @@ class ThreadSenders final : public Senders {
   std::vector<std::unique_ptr<Worker>> workers_;
 };
 
-}  // namespace
-
 std::size_t default_threads(std::size_t lanes) {
   // One thread keeps up with far more lanes than this, even at 500 tokens/s each.
   constexpr std::size_t kLanesPerThread = 64;
@@ -139,8 +137,12 @@ std::size_t default_threads(std::size_t lanes) {
   return std::min({spare, kMostThreads, 1 + (lanes - 1) / kLanesPerThread});
 }
 
+}  // namespace
+
 std::unique_ptr<Senders> make_thread_senders(EventLoop& loop, const RequestMaker& requests,
-                                             std::size_t threads, Senders::OnReply on_reply) {
+                                             std::size_t lanes, Senders::OnReply on_reply) {
+  const std::size_t asked = requests.settings->threads;
+  const std::size_t threads = asked > 0 ? asked : default_threads(lanes);
   if (threads == 1) return std::make_unique<LoopSender>(loop, requests, std::move(on_reply));
   return std::make_unique<ThreadSenders>(loop, requests, threads, std::move(on_reply));
 }

@@ -17,6 +17,13 @@ class Senders {
  public:
   using OnReply = std::function<void(std::uint64_t number, Reply)>;
 
+  // What the senders tell the run.
+  struct Events {
+    OnReply reply;
+    std::function<void(const std::string&)> trouble;  // The run cannot go on, for this reason.
+    std::function<void()> interrupt;                  // Another process got a signal.
+  };
+
   virtual ~Senders() = default;
 
   // Leads to exactly one reply, and never from inside this call.
@@ -26,17 +33,24 @@ class Senders {
   // Starts watching the client's own load.
   virtual void open_window() = 0;
 
-  // After the last reply, with the loop stopped.
+  // Returns how long the requests in flight may go on after a signal.
+  virtual Duration on_interrupt() { return std::chrono::seconds{2}; }
+
+  // After the last reply.
   virtual ClientLoad finish() = 0;
 };
 
-// For so many lanes on the cores that this process may use.
-std::size_t default_threads(std::size_t lanes);
-
-// One thread is that of `loop` itself. More each have a loop and connections of their own, and
-// only Sends and replies cross between them.
+// As many threads as the settings say, or as `lanes` need and the cores allow. One thread is that
+// of `loop` itself. More each have a loop and connections of their own, and only Sends and
+// replies cross between them.
 std::unique_ptr<Senders> make_thread_senders(EventLoop& loop, const RequestMaker& requests,
-                                             std::size_t threads, Senders::OnReply on_reply);
+                                             std::size_t lanes, Senders::OnReply on_reply);
+
+// A rank has one lane in every `ranks`. Numbered anew, they spread over its threads.
+inline Send within_rank(Send send, std::size_t ranks) {
+  send.lane /= ranks;
+  return send;
+}
 
 // The worse of each figure, over the threads of both.
 ClientLoad combined(const ClientLoad& a, const ClientLoad& b);

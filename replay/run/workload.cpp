@@ -7,6 +7,7 @@
 
 #include "base/json.hpp"
 #include "replay/schedule/arrivals.hpp"
+#include "synth/hub.hpp"
 
 namespace reprise {
 namespace {
@@ -23,6 +24,7 @@ Json or_null(const std::optional<Duration>& value) {
 // Under the names of the flags.
 Json workload_json(const WorkloadSettings& s) {
   Json json;
+  if (!s.public_dataset.empty()) json["public_dataset"] = s.public_dataset;
   json["concurrency"] = or_null(s.concurrency);
   json["benchmark_duration"] = or_null(s.window.length);
   json["benchmark_grace_period"] = to_seconds(s.window.grace);
@@ -87,6 +89,10 @@ WorkloadSettings agentx_workload() {
 Corpus load_workload(const WorkloadSettings& settings) {
   if (settings.fixed_length) {
     return make_corpus(fixed_length_traces(*settings.fixed_length, settings.seed), settings.limits);
+  }
+  if (!settings.hf_dataset.empty()) {
+    return load_cached_corpus(hub_dataset_file(settings.hf_dataset, "traces.jsonl"),
+                              settings.limits);
   }
   return load_corpus(settings.inputs, settings.limits);
 }

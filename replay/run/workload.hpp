@@ -21,7 +21,8 @@ struct WorkloadSettings {
   std::string hf_dataset;  // OWNER/NAME
   std::optional<FixedLength> fixed_length;
   CorpusLimits limits;
-  std::string corpus_name;  // For a corpus that is made in memory.
+  std::string public_dataset;  // The name by which hf_dataset was given, if any.
+  std::string corpus_name;     // For a corpus that is made in memory.
 
   // Lanes, 1 if not given. With a request rate or a fixed schedule: the most requests in flight.
   std::optional<std::size_t> concurrency;

@@ -57,7 +57,8 @@ void WorkloadFlags::define(Flags& flags) {
   flags_ = flags;
   flags.section("Workload");
   flags.option("-i,--input-file", typed_.inputs, "PATH", "Traces in any format; repeatable");
-  flags.option("--public-dataset", public_dataset_, "NAME", "A public corpus, by its AgentX name");
+  flags.option("--public-dataset", typed_.public_dataset, "NAME",
+               "A public corpus, by its AgentX name");
   flags.list("-c,--concurrency", concurrency, "N", "Lanes, each one agent with its subagents (1)");
   flags.option("--benchmark-duration", typed_.window.length, "TIME", "The measured window (1h)");
   flags.option("--max-context-length", typed_.limits.max_context, "TOKENS",
@@ -165,10 +166,10 @@ WorkloadSettings WorkloadFlags::first_settings() const {
 Path WorkloadFlags::folder() const { return folder_.empty() ? default_result_folder() : folder_; }
 
 void WorkloadFlags::choose_source(WorkloadSettings& settings) const {
-  if (!public_dataset_.empty() && public_dataset_ != "weka_hf") {
+  if (!settings.public_dataset.empty() && settings.public_dataset != "weka_hf") {
     require(settings.hf_dataset.empty(), "--public-dataset and --hf-weka-dataset are two corpora",
             "Keep one of them.");
-    settings.hf_dataset = public_dataset_repo(public_dataset_);
+    settings.hf_dataset = public_dataset_repo(settings.public_dataset);
   }
   require(isl.empty() == osl.empty(), "--isl and --osl go together",
           "Example: --isl 8192 --osl 1024");

@@ -40,7 +40,6 @@ class WorkloadFlags {
   std::optional<Flags> flags_;
   WorkloadSettings typed_ = agentx_workload();
   FixedLength fixed_;
-  std::string public_dataset_;
   Path folder_;
 };
 

@@ -1,0 +1,106 @@
+// What ranks say to each other. All run the same program, so plain values go as their bytes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "base/error.hpp"
+#include "base/reply.hpp"
+
+namespace reprise {
+
+enum class LetterKind : std::uint8_t {
+  // From rank 0.
+  start,   // The folder, the text of run.json, the seed of the prompts' text.
+  send,    // A Send, rank 0's time, the reusable tokens.
+  window,  // The text of run.json.
+  cancel,
+  finish,
+  // To rank 0.
+  ready,
+  reply,  // The request's number, and its Reply on rank 0's clock.
+  load,   // A ClientLoad, in answer to finish.
+  interrupt,
+  trouble,  // Words.
+  // Either way.
+  heartbeat,
+  quit,
+  lost,  // Never sent: the receiver's own finding that the rank has fallen silent.
+};
+
+class Letter {
+ public:
+  template <class... Values>
+  static Letter of(LetterKind kind, const Values&... values) {
+    Letter letter{0, std::string(1, static_cast<char>(kind))};
+    (letter.put(values), ...);
+    return letter;
+  }
+
+  Letter(std::size_t from, std::string bytes) : from_{from}, bytes_{std::move(bytes)} {}
+
+  std::size_t from() const { return from_; }
+  LetterKind kind() const { return static_cast<LetterKind>(bytes_.front()); }
+  const std::string& bytes() const { return bytes_; }
+
+  // In the order in which they were put.
+  template <class T>
+  T take() {
+    T value{};
+    get(value);
+    return value;
+  }
+
+ private:
+  template <class R, class Each>
+  static void each_field(R& reply, Each each) {
+    const auto all = [&](auto&... fields) { (each(fields), ...); };
+    all(reply.outcome, reply.failure.status, reply.failure.type, reply.failure.message, reply.usage,
+        reply.finish_reason, reply.start, reply.connected, reply.uploaded, reply.headers,
+        reply.first_token, reply.first_answer, reply.last_token, reply.last_event, reply.end,
+        reply.gaps_us, reply.bytes_sent, reply.bytes_received, reply.reused_connection,
+        reply.resent);
+  }
+
+  template <class T>
+  void put(const T& value) {
+    if constexpr (std::is_trivially_copyable_v<T>) {
+      bytes_.append(reinterpret_cast<const char*>(&value), sizeof value);
+    } else if constexpr (std::is_same_v<T, Reply>) {
+      each_field(value, [this](const auto& field) { this->put(field); });
+    } else {
+      put(value.size());
+      bytes_.append(reinterpret_cast<const char*>(value.data()), value.size() * sizeof value[0]);
+    }
+  }
+
+  template <class T>
+  void get(T& value) {
+    if constexpr (std::is_trivially_copyable_v<T>) {
+      copy_out(&value, sizeof value);
+    } else if constexpr (std::is_same_v<T, Reply>) {
+      each_field(value, [this](auto& field) { this->get(field); });
+    } else {
+      value.resize(take<std::size_t>());
+      copy_out(value.data(), value.size() * sizeof value[0]);
+    }
+  }
+
+  void copy_out(void* to, std::size_t size) {
+    if (size > bytes_.size() - read_) {
+      throw RunError{"the ranks do not understand each other", "Run the same reprise on each."};
+    }
+    if (size > 0) std::memcpy(to, bytes_.data() + read_, size);
+    read_ += size;
+  }
+
+  std::size_t from_;
+  std::string bytes_;
+  std::size_t read_ = 1;
+};
+
+}  // namespace reprise

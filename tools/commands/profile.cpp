@@ -1,0 +1,90 @@
+#include "replay/run/profile.hpp"
+
+#include <fmt/core.h>
+
+#include <memory>
+
+#include "base/progress.hpp"
+#include "metrics/repeats.hpp"
+#include "replay/run/dry_run.hpp"
+#include "replay/run/ranks/follow.hpp"
+#include "replay/run/result_folder.hpp"
+#include "tools/cli/command.hpp"
+#include "tools/cli/print_result.hpp"
+#include "tools/cli/target_flags.hpp"
+#include "tools/cli/workload_flags.hpp"
+
+namespace reprise {
+namespace {
+
+struct ProfileOptions {
+  TargetFlags target;
+  WorkloadFlags workload;
+  std::size_t runs = 1;
+  bool vary_seed = false;
+  bool dry_run = false;
+  bool json = false;
+};
+
+int repeat_profile(const ProfileOptions& options, const Path& folder, WorkloadSettings workload,
+                   const std::function<Summary(const WorkloadSettings&, const Path&)>& run_once) {
+  std::vector<Path> folders;
+  claim_result_folder(folder);
+  for (std::size_t run = 1; run <= options.runs; ++run) {
+    note(fmt::format("Run {} of {}", run, options.runs));
+    folders.push_back(folder / fmt::format("run_{:04}", run));
+    const Summary summary = run_once(workload, folders.back());
+    note(summary_screen(summary));
+    if (summary.partial()) break;
+    workload.seed += options.vary_seed ? 1 : 0;
+  }
+  const Repeats repeats = summarize_runs(folders);
+  fmt::print("{}", options.json ? repeats_json(repeats) : repeats_screen(repeats));
+  write_file(folder / "profile_export_runs.json", repeats_json(repeats));
+  return repeats.exit_status();
+}
+
+int run_profile_command(const ProfileOptions& options) {
+  WorkloadSettings workload = options.workload.settings();
+  const TargetSettings target = options.target.settings(workload);
+  if (target.urls.empty()) {
+    throw InputError{"there is no server to replay against",
+                     "Give --url, such as http://localhost:8000. reprise demo needs none."};
+  }
+  if (options.dry_run) {
+    fmt::print("{}", dry_run(load_workload(workload), workload, target));
+    return 0;
+  }
+  const auto ranks = Ranks::join();
+  const Corpus corpus = load_workload(workload);
+  if (ranks && ranks->rank() > 0) {
+    follow_lead(*ranks, corpus, workload, target);
+    return 0;
+  }
+  const Path folder = options.workload.folder();
+  const auto run_once = [&](const WorkloadSettings& settings, const Path& into) {
+    return run_profile(corpus, settings, target, into, ranks.get());
+  };
+  if (options.runs > 1) return repeat_profile(options, folder, workload, run_once);
+  return print_result(run_once(workload, folder), folder, options.json);
+}
+
+Action define_profile(Flags& flags) {
+  const auto options = std::make_shared<ProfileOptions>();
+  flags.toggle("--dry-run", options->dry_run, "Print what would be sent, and send nothing");
+  flags.toggle("--json", options->json, "Print the summary as JSON");
+  options->target.define(flags);
+  options->workload.define(flags);
+  flags.section("");
+  flags.option("--num-profile-runs", options->runs, "N", "Repeat, for intervals across runs (1)");
+  flags.toggle("--vary-seed-per-trial", options->vary_seed, "Each with other start points");
+  return [options] { return run_profile_command(*options); };
+}
+
+const Command kProfileCommand{
+    "profile", "Replay traces against a server and measure it",
+    "reprise profile --url http://localhost:8000 --input-file traces.jsonl --concurrency 8",
+    define_profile};
+
+}  // namespace
+}  // namespace reprise
