@@ -65,7 +65,7 @@ def small_corpus(program, tmp_path_factory):
     """Sessions with subagents that fit a context of 4,000 tokens."""
     path = tmp_path_factory.mktemp("corpus") / "small.jsonl"
     shape = "--sessions 8 --turns 8 --system-tokens 256 --first-prompt 400 --growth 80"
-    shape += " --output-tokens 12 --max-context-length 3500 --spawn-chance 0.25 --subagent-turns 2"
+    shape += " --output-tokens 12 --max-context 3500 --spawn-chance 0.25 --subagent-turns 2"
     subprocess.run([program, "generate", "-o", path, *shape.split()], check=True)
     return path
 
