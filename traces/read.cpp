@@ -40,7 +40,7 @@ Unreadable why_unreadable(std::string_view head, const std::vector<Format>& form
     names += fmt::format("{}{}", names.empty() ? "" : ", ", format.name);
   }
   return {"files in no known format", "the file is in no known format",
-          "The formats are: " + names + "."};
+          "The formats are: " + names + ". Logs have one JSON object per line, not an array."};
 }
 
 // Sorts files by format.

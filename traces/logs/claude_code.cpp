@@ -1,5 +1,6 @@
 // Claude Code: a line per content block, linked into a tree by parentUuid.
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 #include <utility>
 
@@ -29,6 +30,7 @@ struct ClaudeThread {
   Key agent_id = kNoKey;
   Duration ready{};  // When the input of its next call was complete; 0 if none came yet.
   bool awaits_agents = false;
+  bool compacted = false;  // Since its last call.
 };
 
 struct ClaudeLogs {
@@ -37,6 +39,7 @@ struct ClaudeLogs {
   std::vector<ClaudeThread> threads;
   // A parent logs the true output of its subagent's last call. By agent id and that call's input.
   std::unordered_map<Key, Tokens> last_outputs;
+  std::map<Key, Where> unseen_agents;  // Named in a result, by id, until their log is found.
 };
 
 // The conversation as it stands after a line.
@@ -60,6 +63,18 @@ Key enclosing_session(const Path& file) {
   return folder.has_relative_path() ? key_of(folder.parent_path().filename().native()) : kNoKey;
 }
 
+// The chain of parents can mislead. After a compaction it may run through old lines that were
+// kept, and it may break although the prompt still has room for all that went before.
+std::optional<std::size_t> extended_call(const ClaudeThread& own, const ClaudeContext& context,
+                                         Tokens in) {
+  const std::vector<Call>& calls = own.thread.calls;
+  if (own.compacted)
+    return context.call && in >= calls[*context.call].in ? context.call : std::nullopt;
+  if (!context.call && !calls.empty() && in - context.shown > calls.back().in)
+    return calls.size() - 1;
+  return context.call;
+}
+
 class ClaudeFile {
  public:
   ClaudeFile(const Path& path, ClaudeLogs& logs, ReadReport& report)
@@ -73,6 +88,7 @@ class ClaudeFile {
         thread.thread.ids.push_back(key_of(path_.stem().native()));
         thread.thread.ids.push_back(last_main_line_);
       }
+      thread.thread.calls.shrink_to_fit();
       logs_->threads.push_back(std::move(thread));
     }
     if (threads_.empty()) logs_->threads.push_back({.thread = {.file = path_}});
@@ -167,6 +183,7 @@ class ClaudeFile {
           {.name = summarised->first, .call = *summarised->second.call, .join = Join::never});
     }
     context = {.thread = context.thread};
+    threads_[context.thread].compacted = true;
   }
 
   void note_input(Field line, const ClaudeContext& context) {
@@ -207,6 +224,7 @@ class ClaudeFile {
     by_id.name = (result["agentId"] | result["runId"]).key();
     if (by_id.name == kNoKey) return;
     spawns.push_back(by_id);
+    if (result["agentId"]) logs_->unseen_agents.try_emplace(by_id.name, records_.source().where());
     const Field usage = result["usage"];
     logs_->last_outputs[mix(by_id.name, input_of(usage).n)] =
         records_.tokens(usage["output_tokens"]);
@@ -230,7 +248,7 @@ class ClaudeFile {
     const Key id = (message["id"] | line["uuid"] | line["timestamp"]).key();
     const auto [known, is_new] = responses_.try_emplace(
         id, ClaudeCallRef{context.thread, threads_[context.thread].thread.calls.size()});
-    if (is_new) add_call(line, context);
+    if (is_new) add_call(line, context, in);
     const ClaudeCallRef at = known->second;
     Call& call = threads_[at.thread].thread.calls[at.call];
     if (const Tokens out = records_.tokens(usage["output_tokens"]); out >= call.out) {
@@ -247,17 +265,18 @@ class ClaudeFile {
     if (at.thread == context.thread) context = {.thread = at.thread, .call = at.call};
   }
 
-  void add_call(Field line, const ClaudeContext& context) {
+  void add_call(Field line, const ClaudeContext& context, Tokens in) {
     ClaudeThread& own = threads_[context.thread];
     Thread& thread = own.thread;
     const Duration now = line["timestamp"].date().value_or(own.ready);
     const Duration ready = std::exchange(own.ready, {});
     thread.calls.push_back({.start = ready == Duration{} ? now : std::min(ready, now),
                             .model = logs_->models.keep(line["message"]["model"].text()),
-                            .extends = context.call,
+                            .extends = extended_call(own, context, in),
                             .shown = context.shown,
                             .prompted = context.prompted,
                             .awaits_agents = std::exchange(own.awaits_agents, false)});
+    own.compacted = false;
     own.written.emplace_back();
     const Key session = line["sessionId"].key();
     if (thread.relation == Relation::session &&
@@ -265,9 +284,7 @@ class ClaudeFile {
       thread.ids.push_back(session);
     }
     // Of an agent that no call started, such as a warm-up, only the size tells the kind.
-    if (thread.calls.size() == 1) {
-      thread.kind = key_of(thread.calls[0].model, input_of(line["message"]["usage"]).n);
-    }
+    if (thread.calls.size() == 1) thread.kind = key_of(thread.calls[0].model, in.n);
   }
 
   void add_block(Field block, ClaudeCallRef at) {
@@ -323,8 +340,11 @@ void read_claude_code(const std::vector<Path>& files, ReadContext& context) {
   std::vector<Thread> threads;
   for (ClaudeThread& own : logs.threads) {
     repair_outputs(own, logs.last_outputs);
+    logs.unseen_agents.erase(own.agent_id);
     threads.push_back(std::move(own.thread));
   }
+  for (const auto& [id, at] : logs.unseen_agents)
+    context.report.skip("subagents whose log is missing", at);
   add_sessions(std::move(threads), "Claude Code", context);
 }
 

@@ -43,14 +43,13 @@ class LooseFields {
   std::unordered_map<std::string, Field> fields_;
 };
 
-// A number is seconds, or whichever of ms, us and ns makes it a date before the year 2100.
+// A number is seconds, or whichever of ms, us and ns makes it a date in this century.
 std::optional<Duration> gateway_time(Field time, double seconds_per_tick = 1) {
-  constexpr double kLatest = 4.1e9;
   const std::optional<double> number = time.number();
   if (!number) return time.date();
   double seconds = *number * seconds_per_tick;
-  for (int step = 0; step < 3 && seconds > kLatest; ++step) seconds /= 1000;
-  if (seconds < 0 || seconds > kLatest) return std::nullopt;
+  for (int step = 0; step < 3 && seconds > kMaxSeconds; ++step) seconds /= 1000;
+  if (seconds < 0 || seconds > kMaxSeconds) return std::nullopt;
   return std::chrono::round<std::chrono::microseconds>(from_seconds(seconds));
 }
 

@@ -74,7 +74,7 @@ class GeminiFile {
     }
     GeminiMessage& message = messages_[found->second];
     Call& call = message.call;
-    message.from_model = logged["type"].text() == "gemini";
+    message.from_model = logged["type"].text() == "gemini" || logged["tokens"];
     message.from_user = logged["type"].text() == "user";
     if (call.end == Duration{}) call.end = logged["timestamp"].date().value_or(Duration{});
     if (message.from_user) call.shown = tokens_of_prose(content_text(logged["content"]).size());

@@ -39,7 +39,6 @@ class ChainedIds {
 };
 
 std::vector<HashedRow> read_rows(const Path& file, RowLayout layout, ReadReport& report) {
-  constexpr double kLatestSeconds = 4e9;
   JsonParser parser;
   Records records{file, parser, report};
   ChainedIds chained;
@@ -47,7 +46,7 @@ std::vector<HashedRow> read_rows(const Path& file, RowLayout layout, ReadReport&
   while (const Field row = records.next()) {
     const double t = row["timestamp"].number().value_or(-1) / layout.ticks_per_second;
     const Tokens in = records.tokens(row["input_length"]);
-    if (t < 0 || t > kLatestSeconds) {
+    if (t < 0 || t > kMaxSeconds) {
       records.skip("rows without a usable timestamp");
     } else if (in.n == 0 || row["output_length"].number().value_or(-1) < 0) {
       records.skip("rows without an input or output length");

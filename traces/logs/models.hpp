@@ -24,13 +24,13 @@ class LoggedModels {
 // like a public model is kept, without what surrounds it. Others become model-1, model-2...
 class PublicModels {
  public:
-  PublicModels(ReadReport& report, Path file) : report_{&report}, file_{std::move(file)} {}
+  PublicModels(ReadReport& report, std::string file) : report_{&report}, file_{std::move(file)} {}
 
   const std::string& name(std::string_view logged);
 
  private:
   ReadReport* report_;
-  Path file_;
+  std::string file_;
   std::map<std::string, std::string, std::less<>> names_;
   int unnamed_ = 0;
 };

@@ -73,7 +73,10 @@ Key Field::key() const {
   if (!value_) return kNoKey;
   if (value_->is_uint64()) return mix(0, value_->get_uint64().value_unsafe());
   if (value_->is_int64()) return mix(0, static_cast<Key>(value_->get_int64().value_unsafe()));
-  return kNoKey;
+  // Data frames write 7 as 7.0.
+  const std::optional<double> value = number();
+  return value && std::abs(*value) < 0x1p63 ? mix(0, static_cast<Key>(std::llround(*value)))
+                                            : kNoKey;
 }
 
 std::optional<Duration> Field::date() const {

@@ -39,7 +39,7 @@ class Field {
   std::vector<std::pair<std::string_view, Field>> members() const;
   std::string json() const;  // Without white space.
 
-  // Of a string or an integer; else kNoKey.
+  // Of a string or a whole number; else kNoKey.
   Key key() const;
 
   // Since 1970, of an ISO 8601 string.
@@ -69,8 +69,6 @@ class JsonParser {
 // The objects of a JSONL file. Other lines are skipped and counted.
 class Records {
  public:
-  static constexpr Tokens kMaxTokens{100'000'000};
-
   Records(const Path& path, JsonParser& parser, ReadReport& report)
       : source_{path}, parser_{&parser}, report_{&report} {}
 

@@ -41,7 +41,8 @@ class SessionBlocks {
 
   BlockIds add(const GatewayRequest& request) {
     const Blocks size = whole_blocks(request.in, kDefaultBlockSize);
-    const BlockIds repeated = longest_repeated_prompt(request.prompt);
+    const std::optional<std::size_t> before = longest_prefix_of(request.prompt);
+    const BlockIds repeated = before ? earlier_[*before].second : BlockIds{};
     const BlockIds matched = match_blocks(request.prompt);
     BlockIds ids = (matched.size() > repeated.size() ? matched : repeated).slice({}, size);
     const Blocks added = size - ids.size();
@@ -52,15 +53,16 @@ class SessionBlocks {
     return ids;
   }
 
- private:
-  BlockIds longest_repeated_prompt(PromptNode node) const {
+  // The number of the request with the longest prompt that this one begins with.
+  std::optional<std::size_t> longest_prefix_of(PromptNode node) const {
     for (; !tree_->is_root(node); node = tree_->parent(node)) {
       const auto found = by_prompt_.find(node);
-      if (found != by_prompt_.end()) return earlier_[found->second].second;
+      if (found != by_prompt_.end()) return found->second;
     }
-    return {};
+    return std::nullopt;
   }
 
+ private:
   // Also notes the blocks that are new.
   BlockIds match_blocks(PromptNode prompt) {
     const std::vector<Key> hashes = tree_->block_hashes(prompt);
@@ -122,7 +124,8 @@ class RequestLogs {
       if (part.from == PromptPart::From::system && request.system == before)
         request.system = request.prompt;
       if (part.from == PromptPart::From::assistant) {
-        replies_.try_emplace(before, tree_.length(request.prompt) - tree_.length(before));
+        Tokens& reply = replies_[before];
+        reply = std::max(reply, tree_.length(request.prompt) - tree_.length(before));
       }
     }
     request.in = record.in.n > 0 ? record.in : std::max(tree_.length(request.prompt), Tokens{1});
@@ -171,6 +174,12 @@ class RequestLogs {
                                    whole_blocks(first.in - Tokens{1}, kDefaultBlockSize));
     Trace made{.system_tokens = tokens_in(system, kDefaultBlockSize)};
     for (const GatewayRequest* request : session) {
+      // A request had ended before the one that continues it, whatever a coarse clock says.
+      if (const auto before = blocks.longest_prefix_of(tree_.parent(request->prompt))) {
+        std::optional<double>& api_time = std::get<Request>(made.entries[*before]).api_time;
+        if (api_time)
+          api_time = std::min(*api_time, to_seconds(request->start - session[*before]->start));
+      }
       Request next{.t = to_seconds(request->start - first.start),
                    .model = models.name(request->model),
                    .in = request->in,

@@ -24,8 +24,8 @@ class CacheCheck {
     if (logged_.n == 0) return;
     const auto figure = [](std::int64_t n) { return with_commas(static_cast<double>(n)); };
     report.notes.push_back(fmt::format(
-        "{} cache reads: {} tokens predicted, {} logged ({:+.1f}%); of {} requests, {} are "
-        "within 5% of their input, {} above, {} below",
+        "{} cache reads: {} tokens predicted, {} logged ({:+.1f}%); of {} requests, {} match to "
+        "5% of the input, {} are above and {} below",
         format, figure(predicted_.n), figure(logged_.n),
         100.0 * static_cast<double>((predicted_ - logged_).n) / static_cast<double>(logged_.n),
         figure(requests_), figure(requests_ - above_ - below_), figure(above_), figure(below_)));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -21,7 +21,7 @@ struct Agent {
 
 // A call comes after the one it extends, and an agent after its parent. The root is first.
 struct Session {
-  Path file;
+  std::string file;
   std::vector<Call> calls;
   std::vector<Agent> agents;
 };

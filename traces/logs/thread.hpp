@@ -5,10 +5,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/files.hpp"
 #include "base/units.hpp"
 #include "traces/logs/key.hpp"
 
@@ -62,7 +62,7 @@ enum class Relation : std::uint8_t {
 
 // What one file holds of one agent.
 struct Thread {
-  Path file;
+  std::string file;
   Relation relation = Relation::session;
   Duration born{};
   std::vector<Call> calls;

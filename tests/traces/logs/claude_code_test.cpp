@@ -132,6 +132,13 @@ TEST(ClaudeCode, CompactionIsATurnOfTheParentAndKeepsOnlyTheHiddenPrefix) {
   EXPECT_EQ(hit_blocks(plan, 0), (Counts{0, 110, 1000, 100}));
 }
 
+TEST(ClaudeCode, LengthsOverruleAChainThatBreaksOrRunsThroughACompaction) {
+  ClaudeLog log;
+  log.user(0).reply(1, "a", 6410).user(2).reply(3, "b", 7040).from("").user(4).reply(5, "c", 7680);
+  log.result(6, "x").reply(7, "d", 64000).compact(8).from("d").user(9).reply(10, "e", 9600);
+  EXPECT_EQ(hit_blocks(only_plan(compile_text(log.text)), 0), (Counts{0, 100, 110, 120, 100}));
+}
+
 TEST(ClaudeCode, ACompactionAfterANightStaysInTheConversation) {
   ClaudeLog log;
   log.user(0).reply(1, "a", 6400).user(2).reply(3, "b", 64000);
@@ -224,6 +231,12 @@ TEST(ClaudeCode, AnAgentThatRanBeforeTheFirstTurnOrHasNoParentIsKept) {
   ASSERT_EQ(compiled.traces.size(), 2U);
   EXPECT_EQ(edges(make_plan(compiled.traces[0])), Edges{"0:0 spawns 1"});
   EXPECT_EQ(compiled.request(1, 0).in, Tokens{1200});
+}
+
+TEST(ClaudeCode, ASubagentWhoseLogIsMissingIsCounted) {
+  ClaudeLog log;
+  log.user(0).reply(5, "a", 6400, task("t")).result(9, "t", R"("agentId":"k")");
+  EXPECT_EQ(compile_text(log.text).counted("log is missing"), 1U);
 }
 
 TEST(ClaudeCode, AForkedAgentStartsFromItsParentsContext) {

@@ -52,7 +52,7 @@ TEST(Bailian, ParentsMakeSessionsAndAnIdAfterAnotherPrefixIsAnotherBlock) {
   const Compiled rows = compile_text(
       R"({"chat_id":0,"parent_chat_id":-1,"timestamp":0.5,"input_length":32,"output_length":4,"hash_ids":[1,2]}
          {"chat_id":1,"parent_chat_id":-1,"timestamp":0.75,"input_length":32,"output_length":4,"hash_ids":[3,2]}
-         {"chat_id":2,"parent_chat_id":0,"timestamp":9.25,"input_length":40,"output_length":4,"hash_ids":[1,2,5]})");
+         {"chat_id":2,"parent_chat_id":0.0,"timestamp":9.25,"input_length":40,"output_length":4,"hash_ids":[1.0,2,5]})");
   ASSERT_EQ(rows.traces.size(), 2U);
   EXPECT_EQ(rows.traces[0].block_size, Tokens{16});
   EXPECT_EQ(rows.request(0, 1).t, 9.25);

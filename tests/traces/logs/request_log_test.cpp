@@ -73,6 +73,14 @@ TEST(RequestLog, WithoutIdsUsageOrTokenizerItInfersAndSaysSo) {
   EXPECT_EQ(log.counted("missing output"), 2U);
 }
 
+TEST(RequestLog, ARequestEndsBeforeTheOneThatContinuesIt) {
+  const Plan plan = only_plan(compile_text(
+      chat_record(R"("t":0,"latency_ms":2400)", kOpening) + chat_record(R"("t":2)", kFollowUp),
+      tokenize_bytes));
+  EXPECT_EQ(turn_inputs(plan, 0), (Counts{228, 328}));
+  EXPECT_EQ(to_seconds(plan.turn({0, 0}).api_time), 2);
+}
+
 TEST(RequestLog, GatewaysSpellingsGiveOneTrace) {
   const std::string body = R"({"model":"gpt-4o","messages":[)" + kOpening + "]}";
   const std::string reply = R"({"usage":{"prompt_tokens":300,"completion_tokens":20}})";
