@@ -81,7 +81,7 @@ def test_token_ids_arrive_as_the_recorded_length_plus_the_marker(replay, tokeniz
 
 def test_the_servers_tokenizer_is_the_default(replay, tmp_path):
     replay()
-    assert json.loads((tmp_path / "out/run.json").read_text())["tokenizer"]["name"] == "server"
+    assert json.loads((tmp_path / "out/run.json").read_text())["tokenizer_name"] == "server"
 
 
 @pytest.mark.parametrize("api", ["messages", "responses"])
