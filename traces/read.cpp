@@ -39,8 +39,21 @@ Unreadable why_unreadable(std::string_view head, const std::vector<Format>& form
   for (const Format& format : formats) {
     names += fmt::format("{}{}", names.empty() ? "" : ", ", format.name);
   }
-  return {"files in no known format", "the file is in no known format",
-          "The formats are: " + names + ". Logs have one JSON object per line, not an array."};
+  const bool json = head.starts_with('{') || head.starts_with('[');
+  return {
+      "files in no known format",
+      fmt::format("the file is in no known format{}", json ? "" : ": it does not begin with JSON"),
+      "The formats are: " + names + ". Logs have one JSON object per line, not an array."};
+}
+
+// Null if the trace can be planned, and read back from a corpus file.
+const char* why_unusable(const Trace& trace) {
+  if (!has_own_request(trace)) return "sessions with no request outside a subagent";
+  Tokens longest;
+  for_each_request(trace.entries, [&longest](const Request& request) {
+    longest = std::max({longest, request.in, request.out});
+  });
+  return longest > kMaxTokens ? "sessions with a length over the limit of 100M tokens" : nullptr;
 }
 
 // Sorts files by format.
@@ -130,9 +143,8 @@ ReadReport read_traces(const std::vector<Path>& inputs, const std::function<void
   bool any = false;
   ReadContext context{.tokenize = tokenize};
   context.add = [&](Trace&& trace) {
-    if (!has_own_request(trace)) {
-      return context.report.skip("sessions with no request outside a subagent",
-                                 {trace.id.empty() ? "a log" : trace.id});
+    if (const char* cause = why_unusable(trace)) {
+      return context.report.skip(cause, {trace.id.empty() ? "a log" : trace.id});
     }
     // Equal ids would give different sessions the same text, and so false cache hits.
     const std::string own = trace.id;

@@ -25,34 +25,34 @@ Tokens Scaler::scaled(Tokens length) const {
   return {std::max<std::int64_t>(std::llround(product), length.n > 0 ? 1 : 0)};
 }
 
-Blocks Scaler::scaled(Blocks length) const {
+Blocks Scaler::Scope::scaled(Blocks length) const {
   // The nudge keeps 100 * 0.29 from falling just short of 29.
-  return {static_cast<std::int64_t>(static_cast<double>(length.n) * factor_ + 1e-9)};
+  return {static_cast<std::int64_t>(static_cast<double>(length.n) * block_factor + 1e-9)};
 }
 
 // Of all earlier prompts, one that shares most with `ids` is next to it in dictionary order.
-const BlockIds& Scaler::scaled(const BlockIds& ids, Scope& scope) const {
-  const auto [entry, first] = scope.scaled.try_emplace(ids);
+const BlockIds& Scaler::Scope::scaled(const BlockIds& ids) {
+  const auto [entry, first] = known.try_emplace(ids);
   if (!first) return entry->second;
   BlockIds& result = entry->second;
   const auto share_with = [&](const auto& other) {
     const Blocks shared = scaled(common_prefix(ids, other.first));
     if (shared > result.size()) result = other.second.slice({}, shared);
   };
-  if (entry != scope.scaled.begin()) share_with(*std::prev(entry));
-  if (std::next(entry) != scope.scaled.end()) share_with(*std::next(entry));
+  if (entry != known.begin()) share_with(*std::prev(entry));
+  if (std::next(entry) != known.end()) share_with(*std::next(entry));
   const Blocks added = scaled(ids.size()) - result.size();
-  result.append({scope.next_id, added.n});
-  scope.next_id += added.n;
+  result.append({next_id, added.n});
+  next_id += added.n;
   return result;
 }
 
 template <class Agent>
-void Scaler::scale_agent(Agent& agent, Tokens block_size, Scope& scope) const {
+void Scaler::scale_agent(Agent& agent, Scope& scope) const {
   // Rounded as the ids are, so that the system message stays within what chains share.
   const Tokens declared = agent.tool_tokens + agent.system_tokens;
-  const Tokens system = std::min(
-      scaled(declared), tokens_in(scaled(covering_blocks(declared, block_size)), block_size));
+  const Blocks blocks = scope.scaled(covering_blocks(declared, scope.old_block_size));
+  const Tokens system = std::min(scaled(declared), tokens_in(blocks, scope.block_size));
   agent.tool_tokens = std::min(scaled(agent.tool_tokens), system);
   agent.system_tokens = system - agent.tool_tokens;
   for (Entry& entry : agent.entries) {
@@ -60,17 +60,21 @@ void Scaler::scale_agent(Agent& agent, Tokens block_size, Scope& scope) const {
       request->in = scaled(request->in);
       request->out = scaled(request->out);
       request->ids =
-          scaled(request->ids, scope).slice({}, covering_blocks(request->in, block_size));
+          scope.scaled(request->ids).slice({}, covering_blocks(request->in, scope.block_size));
     } else {
-      scale_agent(std::get<Subagent>(entry), block_size, scope);
+      scale_agent(std::get<Subagent>(entry), scope);
     }
   }
 }
 
 void Scaler::scale(Trace& trace) {
-  Scope own;
-  scale_agent(trace, trace.block_size,
-              trace.shared_scope.empty() ? own : scopes_[trace.shared_scope]);
+  const Tokens size = std::min(trace.block_size, kDefaultBlockSize);
+  Scope own{trace.block_size, size,
+            factor_ * static_cast<double>(trace.block_size.n) / static_cast<double>(size.n)};
+  scale_agent(trace, trace.shared_scope.empty()
+                         ? own
+                         : scopes_.try_emplace(trace.shared_scope, own).first->second);
+  trace.block_size = size;
 }
 
 }  // namespace reprise

@@ -8,7 +8,8 @@
 
 namespace reprise {
 
-// Two prompts that shared n blocks then share floor(n * factor). Times and block size stay.
+// Two prompts that shared n blocks then share floor(n * factor). Times stay. Blocks of over 64
+// tokens are first divided into blocks of 64, so that less sharing is rounded away.
 class Scaler {
  public:
   explicit Scaler(double factor) : factor_{factor} {}
@@ -21,15 +22,19 @@ class Scaler {
     bool operator()(const BlockIds& a, const BlockIds& b) const;
   };
   struct Scope {
-    std::map<BlockIds, BlockIds, InDictionaryOrder> scaled;
+    Blocks scaled(Blocks length) const;
+    const BlockIds& scaled(const BlockIds& ids);
+
+    Tokens old_block_size;
+    Tokens block_size;
+    double block_factor = 1;
+    std::map<BlockIds, BlockIds, InDictionaryOrder> known;
     BlockId next_id = 0;
   };
 
   Tokens scaled(Tokens length) const;
-  Blocks scaled(Blocks length) const;
-  const BlockIds& scaled(const BlockIds& ids, Scope& scope) const;
   template <class Agent>
-  void scale_agent(Agent& agent, Tokens block_size, Scope& scope) const;
+  void scale_agent(Agent& agent, Scope& scope) const;
 
   double factor_;
   std::map<std::string, Scope> scopes_;

@@ -23,7 +23,7 @@ const std::string kWekaText = R"({"id": "s", "block_size": 64, "hash_id_scope": 
  "totals": {"note": "a \"}\" and \\"},
  "requests": [
   {"t": 0, "type": "n", "model": "m", "in": 128, "out": 9, "hash_ids": [1, 2], "api_time": 2},
-  {"api_time": 2.0, "think_time": null, "hash_ids": [1, 2, 7],
+  {"api_time": 2.0, "think_time": null, "hash_ids": [1, 2.0, 7],
    "in": 192, "out": 9.0, "model": "m", "t": 5.5, "type": "n", "new": [[1]]}
  ]})";
 
@@ -134,7 +134,7 @@ TEST(WekaReader, AnErrorNamesTheLineAndTheField) {
   EXPECT_THAT(error("192", R"("192")"), HasSubstr("f:6: requests[1].in must be a whole number"));
   EXPECT_THAT(error("192", "-1"), HasSubstr("f:6: requests[1].in must be a whole number from 0"));
   EXPECT_THAT(error(R"("in": 192,)", ""), HasSubstr(R"(f:5: requests[1] lacks the field "in")"));
-  EXPECT_THAT(error("2, 7]", "2, 7.5]"), HasSubstr("f:5: requests[1].hash_ids must be a list"));
+  EXPECT_THAT(error("7]", "7.5]"), HasSubstr("f:5: requests[1].hash_ids must be a list"));
   EXPECT_THAT(error("5.5", "1e300"), HasSubstr("f:6: requests[1].t is over the limit"));
   EXPECT_THAT(error(R"("n")", R"("x")"), HasSubstr(R"(f:4: requests[0] has the type "x")"));
   EXPECT_THAT(error("192,", "192"), HasSubstr("f:6: requests[1] is not valid JSON"));

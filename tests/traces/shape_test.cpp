@@ -70,6 +70,15 @@ TEST(Scale, KeepsSharingBetweenTheTracesOfAScope) {
   EXPECT_EQ(requests_of(b)[0].ids, (BlockIds{0, 2}));
 }
 
+TEST(Scale, DividesLargeBlocksSoThatASharedOneSurvives) {
+  Trace trace = session({sized(call(0, {1, 2}), 1024, 9), sized(call(9, {1, 3}), 600, 9)});
+  trace.block_size = {512};
+  Scaler{0.25}.scale(trace);
+  EXPECT_EQ(trace.block_size, Tokens{64});
+  EXPECT_EQ(requests_of(trace)[0].ids, (BlockIds{0, 1, 2, 3}));
+  EXPECT_EQ(requests_of(trace)[1].ids, (BlockIds{0, 1, 4}));
+}
+
 TEST(Shape, FiltersIncludeTheirBoundsAndApplyAfterScaling) {
   EXPECT_EQ(kept_by({.min_turns = 3, .max_turns = 5}), "345");
   EXPECT_EQ(kept_by({.min_context = Tokens{137}, .max_context = Tokens{265}}), "234");

@@ -1,5 +1,6 @@
 #include "traces/planner/turns.hpp"
 
+#include <functional>
 #include <map>
 #include <set>
 #include <tuple>
@@ -28,17 +29,20 @@ struct RecordedSpan {
   bool operator<(const RecordedSpan& other) const {
     return std::tie(end_ms, start_ms, turn) < std::tie(other.end_ms, other.start_ms, other.turn);
   }
+  bool operator>(const RecordedSpan& other) const { return other < *this; }
 };
 
+using LatestFirst = std::set<RecordedSpan, std::greater<>>;
+
 // Of the other conversations' latest turns, those that no later one has waited out already.
-std::vector<TurnRef> wait_frontier(const std::set<RecordedSpan>& latest, std::size_t waiting) {
+std::vector<TurnRef> wait_frontier(const LatestFirst& latest, std::size_t waiting) {
   std::vector<TurnRef> waits;
   std::optional<double> last_start;
-  for (auto span = latest.rbegin(); span != latest.rend(); ++span) {
-    if (span->turn.conversation == waiting) continue;
-    if (last_start && span->over_by(*last_start)) break;
-    last_start = std::max(last_start.value_or(span->start_ms), span->start_ms);
-    waits.push_back(span->turn);
+  for (const RecordedSpan& span : latest) {
+    if (span.turn.conversation == waiting) continue;
+    if (last_start && span.over_by(*last_start)) break;
+    last_start = std::max(last_start.value_or(span.start_ms), span.start_ms);
+    waits.push_back(span.turn);
   }
   std::sort(waits.begin(), waits.end());
   return waits;
@@ -107,7 +111,7 @@ void add_cross_waits(Plan& plan, const Recorded& recorded, const std::vector<std
   std::sort(by_start.begin(), by_start.end(),
             [](const RecordedSpan& a, const RecordedSpan& b) { return a.start_ms < b.start_ms; });
 
-  std::set<RecordedSpan> latest;  // Each conversation's last turn to have ended.
+  LatestFirst latest;  // Each conversation's last turn to have ended.
   std::map<std::size_t, RecordedSpan> latest_of;
   auto ended = by_end.begin();
   for (const RecordedSpan& next : by_start) {

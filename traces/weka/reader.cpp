@@ -64,7 +64,7 @@ class WekaCursor {
     std::size_t index = 0;
     for (auto element : get(list.get_array(), "a list")) {
       path_.back().index = index++;
-      Value value = get(std::move(element), "an object");
+      Value value = get(element, "an object");
       at_ = value.raw_json_token().data();
       visit(get(value.get_object(), "an object"));
     }
@@ -95,9 +95,15 @@ class WekaCursor {
     BlockIds::Run run;
     for (auto element : get(list.get_array(), kWanted)) {
       BlockId id = 0;
-      if (element.get(id) != simdjson::SUCCESS || id == std::numeric_limits<BlockId>::max()) {
-        fail(fmt::format("must be {}", kWanted));
+      if (element.get(id) != simdjson::SUCCESS) {
+        // Data frames write 7 as 7.0.
+        const double number = get(element.get_double(), kWanted);
+        if (number != std::floor(number) || std::abs(number) >= 0x1p53) {
+          fail(fmt::format("must be {}", kWanted));
+        }
+        id = static_cast<BlockId>(number);
       }
+      if (id == std::numeric_limits<BlockId>::max()) fail("holds an id that is too large");
       if (id != run.first + run.count) ids.append(std::exchange(run, {id, 0}));
       ++run.count;
     }
