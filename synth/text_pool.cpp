@@ -83,8 +83,9 @@ void TextPool::produce(const Stretch& stretch, Cursor& at, Sink& sink) const {
     std::uint64_t key = mix(mix(stretch.scope + at.cell) + id * kGoldenGamma);
     const auto& shape = kStampShapes[place % kStampShapes.size()];
 
-    // Blocks of one token cannot be colons, which would merge.
-    sink.add(words[stretch.block_size.n == 1 ? draw_word(key, classes[0]) : 0]);
+    // A block must not end with the colon, which would merge with the next block's.
+    const bool lone_word = length == 1 && (at.cell > 0 || stretch.block_size.n == 1);
+    sink.add(words[lone_word ? draw_word(key, classes[0]) : 0]);
     if (length >= kStampTokens) {
 #pragma GCC unroll 10
       for (const auto word_class : shape) sink.add(words[draw_word(key, classes[word_class])]);

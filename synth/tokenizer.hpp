@@ -29,8 +29,8 @@ class Tokenizer {
 std::unique_ptr<Tokenizer> load_tokenizer(const std::string& name,
                                           const std::string& revision = "main");
 
-// Counts with the /tokenize route below `root_url`. Null if the server has none. Throws
-// RunError if it cannot be reached.
+// Counts with the /tokenize route below `root_url`. Null if the server has none or
+// does not answer. encode() throws RunError.
 std::unique_ptr<Tokenizer> server_tokenizer(const std::string& root_url, const std::string& model,
                                             const Access& access);
 

@@ -11,7 +11,7 @@ namespace reprise {
 namespace {
 
 // Below this depth a repeated rule takes its first alternative, which must not be recursive.
-constexpr int kDeepestChoice = 6;
+constexpr int kDeepestChoice = 5;
 
 // Removes and returns what precedes the first `separator`.
 std::string_view take_until(std::string_view& text, char separator) {

@@ -1,4 +1,4 @@
-// The endless series of documents from which a pool is cut, a line at a time.
+// The documents from which a pool is cut, a line at a time.
 #pragma once
 
 #include <cstddef>
@@ -9,15 +9,16 @@
 
 namespace reprise {
 
-// A line that could be put between two others: `lead`, a stamp, a text of the rule `pad`, `close`.
+// What could be added to the end of a line: `lead`, a stamp, a text of the rule `pad`, `close`.
 struct Seam {
   std::string lead;
   std::string pad;
   std::string close;
 };
 
+using TakeLine = std::function<void(const Seam&, const std::string&)>;
+
 // Gives `take` at least `count` lines, each with a seam that suits the place before it.
-void make_lines(Grammar& grammar, std::size_t count,
-                const std::function<void(const Seam&, const std::string&)>& take);
+void make_lines(Grammar& grammar, std::size_t count, const TakeLine& take);
 
 }  // namespace reprise

@@ -14,7 +14,7 @@
 namespace reprise {
 namespace {
 
-constexpr std::size_t kPoolLines = 130'000;
+constexpr std::size_t kPoolLines = 115'000;
 constexpr std::size_t kPadsPerRule = 3000;
 constexpr std::size_t kShortPassagesPerLength = 4096;
 // Among ten million blocks, two then share a stamp in fewer than one corpus of ten thousand.
@@ -74,14 +74,13 @@ class PoolSource {
 
   void add_line(const Seam& seam, std::string_view text) {
     const std::size_t length = piece_length(text);
-    unfinished_ += '\n';
     if (length == 0) {
-      unfinished_ += text;
+      unfinished_.append("\n").append(text);
       return;
     }
     const std::string first{text.substr(0, length)};
     text.remove_prefix(length);
-    lines.push_back({cut(unfinished_ + first), cut(unfinished_ + seam.lead),
+    lines.push_back({cut(unfinished_ + '\n' + first), cut(unfinished_ + seam.lead),
                      cut(seam.close + '\n' + first), cut_front(text), &pads_of(seam.pad)});
     unfinished_ = text;
   }

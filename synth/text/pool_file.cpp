@@ -13,7 +13,7 @@ namespace reprise {
 namespace {
 
 // Raise it with any change, other than to the rules, in what build_pool makes.
-constexpr std::uint64_t kPoolVersion = 1;
+constexpr std::uint64_t kPoolVersion = 3;
 
 template <class Data, class Visit>
 void for_each_array(Data& data, Visit visit) {

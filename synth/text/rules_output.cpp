@@ -108,15 +108,46 @@ example.com/~noun#D~/~topic~.(*~type~).~Method~(0xc000~%6~)
 ~dir~/~snake~.cpp:~line~:~3..60~: warning: unused variable '~v~' [-Wunused-variable]
 ~dir~/~snake~.py:~line~: error: "~type~" has no attribute "~field~"
 =log.seam
-[~INFO|DEBUG|WARN~] ~topic~@@pad.clause@@
+~log.time~ ~INFO|DEBUG|WARN~ ~topic~@@pad.clause@@
 =log
 $ ~tail -n 50|cat~ logs/~topic~.log
 |~log.line*6-18~
+=log.time
+~date#A~ ~hour#A~:~10..59~
+=hour
+~10..23~:~10..59~
 =log.line
-[~INFO|INFO|DEBUG~] ~clock~ ~topic~: starting to ~verb~ ~thing~ (~snake~=~n~)
-[~WARN|ERROR~] ~clock~ ~topic~: ~problem~~|, retrying|, giving up~
-[INFO] ~GET|GET|POST|PUT|DELETE~ /api/v1/~topic~/~1..999~ ~200|200|201|404|500~ in ~2..900~ms
-[DEBUG] ~type~: ~thing~ is ~adj~, will ~verb~ ~n~ more
+~log.time~ INFO ~topic~: starting to ~verb~ ~thing~ (~snake~=~n~)
+~log.time~ ~WARN|ERROR~ ~topic~: ~problem~~|, retrying 2/5|, giving up~
+~log.time~ INFO ~GET|GET|POST|PUT|DELETE~ /api/v1/~topic~/~1..999~ ~200|200|201|404|500~ ~2..90~ms
+~log.time~ DEBUG ~type~: ~short~=~n~ ~short~=~n~ id=~%6~
+=table.seam
+~warning|note|info~@@pad.clause@@
+=table
+$ pytest --cov=~noun#D~ -q
+|Name  Stmts  Miss  Cover
+|~table.coverage*5-12~
+$ go test -bench . -benchmem ./~dir~
+|~table.benchmark*4-10~
+|PASS
+$ kubectl get pods -n ~noun#D~
+|NAME  READY  STATUS  RESTARTS  AGE
+|~table.pod*4-10~
+$ head data/~snake~.csv
+|id,~noun~,date,~noun~,~noun~
+|~table.row*6-12~
+$ python train.py --lr ~1|3|5~e-~3|4|5~
+|~table.step*5-12~
+=table.coverage
+~dir~/~snake~.py  ~2..99~  ~0..9~  ~60..100~%
+=table.benchmark
+Benchmark~Method~-8	~1..99~000	~10..999~ ns/op	~0|16|48|256|1024~ B/op	~0..9~ allocs/op
+=table.pod
+~topic~-~%5~  ~1/1  Running|1/1  Running|2/2  Running|0/1  Pending~  ~0|0|0|1|4~  ~2..40~~d|h|m~
+=table.row
+~1..999~,~adj~,~date~,~topic~,~0..99~.~0..9~
+=table.step
+step ~1..99~00 | loss ~0..3~.~10..99~ | acc 0.~10..99~ | ~1..9~.~0..9~ it/s
 =json.seam
 "~description|note|reason|summary~": "~Topic~@@pad.clause@@",
 =json

@@ -101,6 +101,9 @@ across through until over at
 ~noun#C~
 ~noun~
 ~noun~
+==short
+ctx cfg req res buf idx tmp val key src dst out obj msg ptr db fd id url row col acc cur prev opts
+args env tx ts dt xs pos len n k x y p q lhs rhs
 =snake
 ~topic~
 ~topic~_~noun~
@@ -117,12 +120,18 @@ across through until over at
 ~snake#c~
 ~snake#d~
 ~snake~
+~short#a~
+~short#b~
+~short#c~
 =c
 ~camel#a~
 ~camel#b~
 ~camel#c~
 ~camel#d~
 ~camel~
+~short#a~
+~short#b~
+~short#c~
 =field
 ~snake#A~
 ~snake#B~
@@ -205,13 +214,23 @@ instead of the ~thing~
 and ~verb~ ~it|them|the rest~
 to ~verb~ the ~thing~
 ~prep~ the ~thing~
+=detail
+ ~after|within|every~ ~2..900~~ms|s|ms~
+, up to ~n~ ~KB|MB|times|rows|items~
+, ~see|like|as in~ ~file~
+; see #~100..4999~ and ~fn~
+ since ~version~, ~not|unlike~ v~0..9~.x
+ if ~short~ ~cmp~ ~n~ and ~short~.~snake~ is set
+, e.g. ~short~[~n~] -> ~short~.~snake~
+; ~added|changed|reverted~ in ~%7~ on main
 =pad.clause
 ~| first| again| here| too| instead| as well| for now| if needed| at once~
  ~clause~
- ~clause~
- ~clause~, ~then|and|but|or~ ~verb~ the ~thing~
-, ~see|like|as in~ ~fn~ ~clause~
- ~clause~ ~clause~, then ~verb~ it ~clause~
+~detail~
+~detail~
+~detail~~detail~
+~detail~~detail~
+ ~clause~~detail~
 =pad.printf
 ", ~v~
 : %s", ~v~.~snake~
@@ -243,8 +262,9 @@ The ~thing~ ~modal~ be ~adj~ here.
 ~python|typescript|go|rust|java|cpp~
 ~go|rust|java|cpp~
 ~shell|shell|failure|log|sql|yaml~
-~shell|failure|json|json~
-~prose|prose|json~
+~shell|failure|json|log~
+~shell|json|table|log~
+~prose|table|failure~
 prose
 =file.header
 $ cat PATH

@@ -9,6 +9,8 @@
 namespace reprise {
 namespace {
 
+constexpr std::size_t kMostKnownIds = 1 << 20;
+
 std::size_t byte_pair(char first, char second) {
   return static_cast<unsigned char>(first) * 256U + static_cast<unsigned char>(second);
 }
@@ -63,6 +65,10 @@ void Bpe::encode(std::string_view word, std::vector<TokenId>& ids) {
 void Bpe::encode_part(std::string_view part, std::vector<TokenId>& ids) {
   auto at = known_parts_.find(part);
   if (!at) {
+    if (known_ids_.size() > kMostKnownIds) {
+      known_parts_ = {};
+      known_ids_.clear();
+    }
     at = known_ids_.size();
     known_parts_.set(part, *at);
     known_ids_.push_back(0);

@@ -51,14 +51,15 @@ class ServerTokenizer final : public Tokenizer {
         model_{std::move(model)},
         access_{std::move(access)} {}
 
-  bool answers() const { return answered_ids(ask("Hello")).has_value(); }
+  Fetched probe() const { return ask("Hello", std::chrono::seconds{10}); }
 
   std::vector<TokenId> encode(std::string_view text) const override {
     if (text.empty()) return {};
-    const Fetched answer = ask(text);
+    const Fetched answer = ask(text, std::chrono::seconds{60});
     if (auto ids = answered_ids(answer)) return *ids;
-    throw RunError{fmt::format("{} gave no token ids (HTTP {}): {}", url_, answer.status,
-                               printable(answer.body, 200)),
+    const std::string cause =
+        answer.status == 0 ? answer.error : fmt::format("HTTP {}: {}", answer.status, answer.body);
+    throw RunError{fmt::format("{} gave no token ids: {}", url_, printable(cause, 200)),
                    "Check the server's log, or name the model's tokenizer with --tokenizer."};
   }
 
@@ -77,13 +78,10 @@ class ServerTokenizer final : public Tokenizer {
   }
 
  private:
-  Fetched ask(std::string_view text) const {
+  Fetched ask(std::string_view text, Duration timeout) const {
     Json request{{route_.text_field, text}, {route_.specials_field, false}};
     if (!model_.empty()) request["model"] = model_;
-    Fetched answer = fetch({url_, access_, to_text(request), std::chrono::seconds{60}});
-    if (answer.status != 0) return answer;
-    throw RunError{fmt::format("no answer from {}: {}", url_, printable(answer.error)),
-                   "Check that the server is running and that --url is right."};
+    return fetch({url_, access_, to_text(request), timeout});
   }
 
   std::string url_;
@@ -99,7 +97,9 @@ std::unique_ptr<Tokenizer> server_tokenizer(const std::string& root_url, const s
                                             const Access& access) {
   for (const TokenizeRoute& route : kTokenizeRoutes) {
     auto tokenizer = std::make_unique<ServerTokenizer>(root_url, route, model, access);
-    if (tokenizer->answers()) return tokenizer;
+    const Fetched answer = tokenizer->probe();
+    if (answered_ids(answer)) return tokenizer;
+    if (answer.status == 0) break;
   }
   return nullptr;
 }

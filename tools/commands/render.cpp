@@ -37,7 +37,8 @@ std::unique_ptr<Tokenizer> render_tokenizer(const RenderOptions& options, const 
                                     access_to(url, api, access));
   if (tokenizer) return tokenizer;
   throw InputError{url.root() + "/tokenize gave no token ids",
-                   "Check --model and --api-key, or name the model's tokenizer with --tokenizer."};
+                   "Check that the server is running, and --model and --api-key; or name the "
+                   "model's tokenizer with --tokenizer."};
 }
 
 // False once standard output takes no more.
