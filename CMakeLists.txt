@@ -6,12 +6,14 @@ option(REPRISE_TESTS "Build the unit tests" OFF)
 option(REPRISE_WERROR "Treat warnings as errors" OFF)
 set(REPRISE_SANITIZE "" CACHE STRING "Value of -fsanitize, such as address,undefined")
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
+
 include(cmake/toolchain.cmake)
 include(cmake/part.cmake)
 include(cmake/libraries.cmake)
 
 foreach(folder base traces synth metrics replay/schedule replay/engine replay/wire replay/net
-               replay/mpi replay/run tools)
+               replay/mpi replay/run tools packaging)
   add_subdirectory(${folder})
 endforeach()
 

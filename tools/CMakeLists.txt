@@ -4,4 +4,8 @@ add_executable(reprise ${sources})
 target_link_libraries(reprise PRIVATE reprise_run CLI11::CLI11)
 set_target_properties(reprise PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                       BUILD_RPATH "$ORIGIN" INSTALL_RPATH "$ORIGIN/../lib/reprise")
+if(SKBUILD)
+  # Only the older kind of run path also finds the libraries that the bundled libraries need.
+  target_link_options(reprise PRIVATE LINKER:--disable-new-dtags)
+endif()
 install(TARGETS reprise)

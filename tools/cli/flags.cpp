@@ -50,10 +50,21 @@ class HelpFormatter : public CLI::Formatter {
  public:
   explicit HelpFormatter(const bool& all) : all_{&all} { column_width(36); }
 
+  std::string make_help(const CLI::App* app, std::string name,
+                        CLI::AppFormatMode mode) const override {
+    return replaced(CLI::Formatter::make_help(app, name, mode), "\n\n\n", "\n\n");
+  }
+  // The rarely needed flags come last, whenever they were defined.
   std::string make_group(std::string group, bool is_positional,
                          std::vector<const CLI::Option*> options) const override {
-    if (group == kRareSection && !*all_) return "\nMore flags: --help-all\n";
-    return CLI::Formatter::make_group(group, is_positional, options);
+    return group == kRareSection ? "" : CLI::Formatter::make_group(group, is_positional, options);
+  }
+  std::string make_footer(const CLI::App* app) const override {
+    const auto rare = app->get_options(
+        [](const CLI::Option* option) { return option->get_group() == kRareSection; });
+    const std::string more = *all_ ? CLI::Formatter::make_group(kRareSection, false, rare)
+                                   : "\nMore flags: --help-all\n";
+    return (rare.empty() ? "" : more + "\n") + CLI::Formatter::make_footer(app);
   }
   std::string make_option_name(const CLI::Option* option, bool is_positional) const override {
     if (is_positional || *all_) return CLI::Formatter::make_option_name(option, is_positional);
