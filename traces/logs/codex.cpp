@@ -242,13 +242,8 @@ void mark_copies(std::vector<Rollout>& rollouts) {
 }  // namespace
 
 void read_codex(const std::vector<Path>& files, ReadContext& context) {
-  JsonParser parser;
   LoggedModels models;
-  std::vector<Rollout> rollouts;
-  rollouts.reserve(files.size());
-  for (const Path& file : files) {
-    rollouts.push_back(RolloutFile{file, parser, models, context.report}.read());
-  }
+  std::vector<Rollout> rollouts = read_each<RolloutFile>(files, models, context.report);
   find_reviewed_threads(rollouts);
   mark_copies(rollouts);
   std::vector<Thread> threads;

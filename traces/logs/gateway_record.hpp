@@ -40,7 +40,7 @@ class GatewayLog {
   Where where() { return records_.source().where(); }
 
  private:
-  std::optional<GatewayRecord> read(Field record);
+  std::optional<GatewayRecord> read(Field line);
   Field as_object(Field value);
   bool find_body(Field holder, std::vector<Field>& path);
   void read_usage(Field usage, GatewayRecord& record) const;

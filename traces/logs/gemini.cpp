@@ -130,14 +130,8 @@ class GeminiFile {
 }  // namespace
 
 void read_gemini(const std::vector<Path>& files, ReadContext& context) {
-  JsonParser parser;
   LoggedModels models;
-  std::vector<Thread> threads;
-  threads.reserve(files.size());
-  for (const Path& file : files) {
-    threads.push_back(GeminiFile{file, parser, models, context.report}.read());
-  }
-  add_sessions(std::move(threads), "Gemini CLI", context);
+  add_sessions(read_each<GeminiFile>(files, models, context.report), "Gemini CLI", context);
 }
 
 }  // namespace reprise::logs

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/units.hpp"
@@ -86,5 +87,15 @@ class Records {
   JsonParser* parser_;
   ReadReport* report_;
 };
+
+// What File{path, parser, shared...}.read() gives for each of the files.
+template <class File, class... Shared>
+auto read_each(const std::vector<Path>& files, Shared&... shared) {
+  JsonParser parser;
+  std::vector<decltype(std::declval<File>().read())> all;
+  all.reserve(files.size());
+  for (const Path& file : files) all.push_back(File{file, parser, shared...}.read());
+  return all;
+}
 
 }  // namespace reprise::logs
