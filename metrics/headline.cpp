@@ -53,6 +53,9 @@ class HeadlineEstimator {
       return std::isfinite(x) ? RatioTerms{x <= value ? 1.0 : 0.0, 1} : RatioTerms{};
     });
     const double share = std::max(resampled, 1.96 * std::sqrt(q * (1 - q) / n));
+    // The slowest request can bound a P90, but a P99 whose tail came in one burst may lie far
+    // beyond.
+    if (q > 0.9 && q + share > 1) return {value};
     return {value, Interval{percentile(sorted, std::max(q - share, 0.0)),
                             percentile(sorted, std::min(q + share, 1.0))}};
   }
