@@ -3,6 +3,7 @@ project(reprise VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Replays coding-agent sessions against LLM servers")
 
 option(REPRISE_TESTS "Build the unit tests" OFF)
+option(REPRISE_FUZZ "Build the fuzzers; needs clang" OFF)
 option(REPRISE_WERROR "Treat warnings as errors" OFF)
 set(REPRISE_SANITIZE "" CACHE STRING "Value of -fsanitize, such as address,undefined")
 
@@ -11,6 +12,11 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
 include(cmake/toolchain.cmake)
 include(cmake/part.cmake)
 include(cmake/libraries.cmake)
+
+if(REPRISE_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+  add_subdirectory(tests/fuzz)
+endif()
 
 foreach(folder base traces synth metrics replay/schedule replay/engine replay/wire replay/net
                replay/mpi replay/run tools packaging)

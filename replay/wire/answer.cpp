@@ -185,11 +185,4 @@ void AnswerReader::fail(const char* type, const ServerError& error, Outcome outc
   }
 }
 
-Reply parse_reply(const Api& api, int status, std::string_view body) {
-  Reply reply;
-  AnswerReader reader{api, status, reply};
-  if (reader.feed(body, Time{})) reader.finish();
-  return reply;
-}
-
 }  // namespace reprise

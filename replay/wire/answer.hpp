@@ -67,8 +67,4 @@ class AnswerReader final : SseParser::Listener {
   std::string text_;  // The document, or the first stray lines of a stream.
 };
 
-// Reads a complete body, streamed or not, as fetch() returns it. Every time in the result is
-// Time{}, and `last_event` is set only if the answer was streamed.
-Reply parse_reply(const Api& api, int status, std::string_view body);
-
 }  // namespace reprise

@@ -6,7 +6,6 @@
 #include <map>
 
 #include "base/json.hpp"
-#include "replay/wire/answer.hpp"
 #include "tests/support/files.hpp"
 #include "tests/wire/reading.hpp"
 
@@ -109,14 +108,14 @@ TEST(Overflow, IsRecognisedInEachEnginesWording) {
        R"({"error":{"message":"Too long.","code":"context_length_exceeded"}})",
        R"({"error":{"message":"request (9 tokens) exceeds the available context size"}})",
        R"({"type":"error","error":{"message":"prompt is too long: 9 tokens > 8 maximum"}})"}) {
-    EXPECT_EQ(parse_reply(kChatApi, 400, body).outcome, Outcome::overflow) << body;
-    EXPECT_EQ(parse_reply(kChatApi, 200, sse(body) + kDone).outcome, Outcome::overflow) << body;
+    EXPECT_EQ(read_at_once(whole_reply("400 Bad", body)).outcome, Outcome::overflow) << body;
+    EXPECT_EQ(read_at_once(streamed(sse(body) + kDone)).outcome, Outcome::overflow) << body;
   }
 }
 
 TEST(Overflow, IsNotReadIntoAnEchoedPrompt) {
-  const Reply reply =
-      parse_reply(kChatApi, 422, R"({"detail":[{"msg":"bad role","input":"context length"}]})");
+  const Reply reply = read_at_once(
+      whole_reply("422 Bad", R"({"detail":[{"msg":"bad role","input":"context length"}]})"));
   EXPECT_EQ(reply.failure, (Failure{422, "http_error", "bad role"}));
 }
 
@@ -192,14 +191,6 @@ TEST(Responses, EachKindOfErrorEventFails) {
     EXPECT_EQ(reply_to_events(kResponsesApi, {error}).failure,
               (Failure{200, "stream_error", "Busy"}));
   }
-}
-
-TEST(FetchedReply, MayBeStreamedOrNot) {
-  const Reply plain = parse_reply(
-      kChatApi, 200, R"({"choices":[{"message":{"content":"a"}}],"usage":{"prompt_tokens":3}})");
-  EXPECT_EQ(gist(plain), "ok 1 3/?/?/?");
-  EXPECT_FALSE(plain.last_event);
-  EXPECT_TRUE(parse_reply(kChatApi, 200, chat_text("a") + kDone).last_event);
 }
 
 // What a capture of llama.cpp must give, worked out with another JSON parser and plain searches.

@@ -1,0 +1,12 @@
+# One libFuzzer program, fuzz_NAME, for each family of parsers. tools/fuzz builds and runs them.
+function(reprise_fuzzer name part)
+  add_executable(fuzz_${name} ${name}.cpp)
+  target_link_libraries(fuzz_${name} PRIVATE reprise_${part})
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+endfunction()
+
+reprise_fuzzer(replies wire)
+reprise_fuzzer(requests net)
+reprise_fuzzer(results metrics)
+reprise_fuzzer(tokenizers synth)
+reprise_fuzzer(traces traces)
