@@ -26,7 +26,7 @@ class Pieces {
   using Id = std::uint32_t;
 
   // Fits a context of 4,096 tokens, against which some servers check even what they only count.
-  static constexpr std::size_t kBatchBytes = 7000;
+  static constexpr std::size_t kBatchBytes = 4000;
 
   // `piece` starts with a sign, a digit or white space, and is whole.
   Id add(std::string_view piece);

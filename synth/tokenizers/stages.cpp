@@ -20,8 +20,9 @@ UnsupportedTokenizer unsupported_stage(const std::string& what, const std::strin
 
 Pattern stage_pattern(const Json& config) {
   const Json& pattern = config.at("pattern");
-  return pattern.contains("Regex") ? Pattern::regex(pattern.at("Regex").get<std::string>())
-                                   : Pattern::literal(pattern.at("String").get<std::string>());
+  if (!pattern.contains("Regex")) return Pattern::literal(pattern.at("String").get<std::string>());
+  const Json& regex = pattern["Regex"];
+  return Pattern::regex((regex.is_object() ? regex.at("pattern") : regex).get<std::string>());
 }
 
 Normalizer replacing(const Pattern& pattern, const std::string& content) {
@@ -97,7 +98,7 @@ void write_bytes_as_characters(Words& words, bool /*at_start*/) {
   }
 }
 
-PreTokenizer byte_level(const Json& config) {
+PreTokenizer byte_level_stage(const Json& config) {
   constexpr std::string_view kGpt2Pattern =
       R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
   std::vector<PreTokenizer> stages;
@@ -109,19 +110,35 @@ PreTokenizer byte_level(const Json& config) {
   return in_sequence(stages);
 }
 
-PreTokenizer metaspace(const Json& config) {
-  const auto mark = config.at("replacement").get<std::string>();
-  const std::string scheme =
-      config.value("add_prefix_space", true) ? config.value("prepend_scheme", "always") : "never";
+PreTokenizer marking_spaces(const Pattern& spaces, const std::string& mark,
+                            const std::string& prepend) {
   std::vector<PreTokenizer> stages;
-  stages.emplace_back([replace = replacing(Pattern::literal(" "), mark)](Words& words, bool) {
+  stages.emplace_back([replace = replacing(spaces, mark)](Words& words, bool) {
     for (std::string& word : words) word = replace(word);
   });
-  if (scheme != "never") stages.push_back(prefixing(mark, scheme == "first"));
+  if (prepend != "never") stages.push_back(prefixing(mark, prepend == "first"));
+  return in_sequence(stages);
+}
+
+PreTokenizer metaspace(const Json& config) {
+  const auto mark = config.at("replacement").get<std::string>();
+  const std::string prepend =
+      config.value("add_prefix_space", true) ? config.value("prepend_scheme", "always") : "never";
+  std::vector<PreTokenizer> stages{marking_spaces(Pattern::literal(" "), mark, prepend)};
   if (config.value("split", true)) {
     stages.push_back(splitting(Pattern::literal(mark), "MergedWithNext"));
   }
   return in_sequence(stages);
+}
+
+PreTokenizer piece_normalizer(const Json& config) {
+  if (config.is_null()) return in_sequence({});
+  const auto type = config.at("type").get<std::string>();
+  if (type == "PrefixSpace") return prefixing(" ", false);
+  if (type != "Metaspace") throw unsupported_stage("piece normalizer", type);
+  const bool only_space = config.value("whitespace_match", "only_space") == "only_space";
+  return marking_spaces(only_space ? Pattern::literal(" ") : Pattern::regex(R"(\s+)"),
+                        config.at("replacement"), config.at("prepend"));
 }
 
 }  // namespace
@@ -149,7 +166,7 @@ Normalizer make_normalizer(const Json& config) {
 PreTokenizer make_pre_tokenizer(const Json& config) {
   if (config.is_null()) return in_sequence({});
   const auto type = config.at("type").get<std::string>();
-  if (type == "ByteLevel") return byte_level(config);
+  if (type == "ByteLevel") return byte_level_stage(config);
   if (type == "Metaspace") return metaspace(config);
   if (type == "Split") {
     return splitting(stage_pattern(config), config.at("behavior"), config.value("invert", false));
@@ -164,6 +181,14 @@ PreTokenizer make_pre_tokenizer(const Json& config) {
   if (type != "Sequence") throw unsupported_stage("pre-tokenizer", type);
   std::vector<PreTokenizer> stages;
   for (const Json& stage : config.at("pretokenizers")) stages.push_back(make_pre_tokenizer(stage));
+  return in_sequence(stages);
+}
+
+PreTokenizer make_word_stages(const Json& piece_normalizer_config, const Json& pre_tokenizer_config,
+                              bool byte_level) {
+  std::vector<PreTokenizer> stages{piece_normalizer(piece_normalizer_config),
+                                   make_pre_tokenizer(pre_tokenizer_config)};
+  if (byte_level) stages.emplace_back(write_bytes_as_characters);
   return in_sequence(stages);
 }
 

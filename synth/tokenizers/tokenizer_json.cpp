@@ -119,7 +119,8 @@ bool has_text(const Json& model, const char* key) {
   return model.contains(key) && model[key].is_string() && !model[key].get<std::string>().empty();
 }
 
-void read_model(simdjson::ondemand::object fields, Bpe& bpe) {
+// Returns its settings.
+Json read_model(simdjson::ondemand::object fields, Bpe& bpe) {
   Json model = Json::object();
   bool has_merges = false;
   for (auto field : fields) {
@@ -148,6 +149,7 @@ void read_model(simdjson::ondemand::object fields, Bpe& bpe) {
   bpe.options.byte_fallback = model.value("byte_fallback", false);
   bpe.options.fuse_unknown = model.value("fuse_unk", false);
   if (has_text(model, "unk_token")) bpe.options.unknown = model["unk_token"].get<std::string>();
+  return model;
 }
 
 }  // namespace
@@ -158,12 +160,13 @@ Encoder read_tokenizer_json(Source& source) {
   simdjson::ondemand::document document =
       parser.iterate(json.data(), json.size(), json.size() + Source::kPadding);
   const auto tokenizer = std::make_shared<JsonTokenizer>();
-  Json config = Json::object();
+  // Filled first, as adding a key would move the others.
+  Json config{{"piece_normalizer", nullptr}, {"pre_tokenizer", nullptr}};
   for (auto field : document.get_object()) {
     const std::string key{field.unescaped_key().value()};
     if (key == "model") {
-      read_model(field.value(), tokenizer->bpe);
-    } else if (key == "normalizer" || key == "pre_tokenizer" || key == "added_tokens") {
+      config[key] = read_model(field.value(), tokenizer->bpe);
+    } else if (key.ends_with("normalizer") || key == "pre_tokenizer" || key == "added_tokens") {
       config[key] = small_json(field.value());
     }
   }
@@ -171,7 +174,8 @@ Encoder read_tokenizer_json(Source& source) {
     throw UnsupportedTokenizer{"it has no model.vocab, so it is not a tokenizer.json"};
   }
   tokenizer->normalize = make_normalizer(config["normalizer"]);
-  tokenizer->pre_tokenize = make_pre_tokenizer(config["pre_tokenizer"]);
+  tokenizer->pre_tokenize = make_word_stages(config["piece_normalizer"], config["pre_tokenizer"],
+                                             config["model"].value("byte_level", false));
   for (const Json& token : config["added_tokens"]) {
     const auto text = token.at("content").get<std::string>();
     if (token.value("normalized", false)) {

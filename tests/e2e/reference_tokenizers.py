@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import huggingface_hub
 import sentencepiece
 import tiktoken
 import tokenizers
@@ -42,8 +43,8 @@ def written(folder, config):
 def llama(generation):
     module = importlib.import_module(f"llama_models.llama{generation}.tokenizer")
     path = packaged("llama_models", f"llama{generation}/tokenizer.model")
-    tokenizer = module.Tokenizer(path)
-    return path, lambda text: tokenizer.encode(text, bos=False, eos=False)
+    # The wrapper's own encode cuts a text every 400,000 characters, even inside a word.
+    return path, module.Tokenizer(path).model.encode
 
 
 def qwen(_folder):
@@ -124,7 +125,7 @@ def gemma_layout(folder):
 def byte_level(folder, patterns, normalizer):
     """SmolLM2's vocabulary behind other split patterns."""
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    config = json.loads(tokenizers.Tokenizer.from_pretrained(name).to_str())
+    config = json.loads(Path(huggingface_hub.hf_hub_download(name, "tokenizer.json")).read_text())
     last = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
     stages = [split({"Regex": pattern}) for pattern in patterns] + [last | {"use_regex": False}]
     config["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": stages}
@@ -145,7 +146,17 @@ def deepseek_layout(folder):
     return byte_level(folder, patterns, {"type": "Sequence", "normalizers": []})
 
 
+def saved_again(folder, family):
+    """In version 2.0 of the format, which the library now writes."""
+    encode = family(folder)[1]
+    path = str(folder / "tokenizer.json")
+    tokenizers.Tokenizer.from_file(path).save(path)
+    return folder, encode
+
+
 FAMILIES = {
+    "byte_level_2.0": lambda folder: saved_again(folder, qwen_layout),
+    "byte_fallback_2.0": lambda folder: saved_again(folder, mistral_layout),
     "smollm2": lambda _: on_hub("HuggingFaceTB/SmolLM2-135M-Instruct"),
     "smollm3": lambda _: on_hub("HuggingFaceTB/SmolLM3-3B"),
     "gpt2": lambda _: on_hub("openai-community/gpt2"),

@@ -58,9 +58,13 @@ def hub(tmp_path, monkeypatch):
     write_sessions(tmp_path / "trace.jsonl", sessions=2, turns=3)
     files = {MODEL_FILE: RANKS.read_bytes(), DATASET_FILE: (tmp_path / "trace.jsonl").read_bytes()}
     with Host(files) as storage, Host(files, storage) as front:
-        for (
-            name
-        ) in "HF_HUB_CACHE HUGGINGFACE_HUB_CACHE HF_TOKEN HF_TOKEN_PATH HF_HUB_OFFLINE".split():
+        for name in [
+            "HF_HUB_CACHE",
+            "HUGGINGFACE_HUB_CACHE",
+            "HF_TOKEN",
+            "HF_TOKEN_PATH",
+            "HF_HUB_OFFLINE",
+        ]:
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
         monkeypatch.setenv("HF_ENDPOINT", front.url + "/")
@@ -128,10 +132,10 @@ def test_a_model_without_a_tokenizer_points_to_the_server(hub, render):
     assert "--tokenizer server" in render("org/other", status=2).stderr
 
 
-def test_a_data_set_is_downloaded_once(hub, reprise, tmp_path):
+def test_a_data_set_is_downloaded_once(hub, reprise, mock, tmp_path):
     def dry_run(name, **options):
         return reprise(
-            "profile", "--hf-weka-dataset", name, "--dry-run", "--concurrency", 1, **options
+            "profile", "--hf-weka-dataset", name, "--dry-run", "--url", mock.url, **options
         )
 
     assert "2 traces" in dry_run("org/traces").stdout

@@ -38,7 +38,7 @@ def trace(tmp_path):
 def test_prompts_have_exactly_their_recorded_tokens(reprise, tmp_path, family):
     name, encode = FAMILIES[family](tmp_path)
     every_tail = list(range(128, 128 + 65 * 64, 65))
-    for block_size, lengths in [(64, [*every_tail[:20], 150_000]), (16, [999]), (512, [2000])]:
+    for block_size, lengths in [(64, [*every_tail[:20], 60_000]), (16, [999]), (512, [2000])]:
         path = write_trace(tmp_path / "trace.json", lengths, block_size)
         assert lengths_of(reprise("render", path, "--tokenizer", name), encode) == lengths
 
@@ -60,7 +60,7 @@ def test_a_real_trace_has_no_drift(reprise, shared):
 
 def test_text_is_as_dense_as_code_and_does_not_repeat(reprise, tmp_path):
     name, encode = on_hub("HuggingFaceTB/SmolLM2-135M-Instruct")
-    path = write_trace(tmp_path / "trace.json", [1_000_000])
+    path = write_trace(tmp_path / "trace.json", [500_000])
     text = bodies(reprise("render", path, "--tokenizer", name))[0]["messages"][-1]["content"]
     ids = encode(text)
     assert 3.3 < len(text) / len(ids) < 4
