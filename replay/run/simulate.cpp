@@ -25,7 +25,7 @@ RunInfo describe_simulation(const Corpus& corpus, const WorkloadSettings& worklo
   info.endpoint_type = "chat";
   Json settings = try_parse_json(info.settings_json);
   for (const ProfileField& field : profile_fields()) {
-    settings[std::string{field.name}] = try_parse_json(field.get(profile));
+    settings["engine"][std::string{field.name}] = try_parse_json(field.get(profile));
   }
   info.settings_json = to_text(settings);
   return info;
