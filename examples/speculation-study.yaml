@@ -6,16 +6,16 @@ sweep:
   osl: 1024
   spread: 20%
   concurrency: [1, 4, 8, 16, 32, 64, 128, 256]
-  benchmark-duration: 3m
-  benchmark-grace-period: 2m
-  at: [30, 60, 100, 150, 250]
+  benchmark-duration: 5m
+  benchmark-grace-period: 3m
+  at: [30, 100, 300]
 
 configurations:
-  - name: sim
-    simulate:
-      decode_us_per_token: 100
+  - simulate:
+      decode_us_per_token: 150
+      draft_ms_per_token: 0.1
     chips: 8
     price: 2.00
     speculation:
       table: acceptance.yaml
-      draft_lengths: [0, 1, 3, 5]
+      draft_lengths: [0, 2, 4, 6]

@@ -117,10 +117,10 @@ std::string comparison_answer(const Comparison& c) {
   }
   if (c.levels.empty()) {
     return "The curves share no interactivity, so they cannot be compared at an equal one. "
-           "Measure each configuration at more concurrencies.";
+           "Measure more concurrencies, or join runs into a curve with NAME=PATH.";
   }
-  std::string out = fmt::format("{} gives the most {} from {} tokens/s per user", first.name(),
-                                merit_words(c.merit), span_text(c.leads[0].from, c.leads[0].to));
+  std::string out = fmt::format("The most {}: {} up to {} tokens/s per user", merit_words(c.merit),
+                                first.name(), digits_text(c.leads[0].to));
   for (std::size_t i = 1; i < c.leads.size(); ++i) {
     out += fmt::format(", then {} up to {}", c.contenders[c.leads[i].contender].name(),
                        digits_text(c.leads[i].to));

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <cctype>
+
 #include "base/text.hpp"
 #include "metrics/compare/inputs.hpp"
 #include "metrics/compare/spreadsheet.hpp"
@@ -51,6 +53,17 @@ void add_csv_row(Configuration& c, const Spreadsheet& sheet, const Spreadsheet::
   take_property(c.draft_length, drafts, "draft_length", at);
 }
 
+void warn_of_lookalikes(std::vector<Configuration>& all) {
+  std::map<std::string, std::string> first_names;
+  for (Configuration& c : all) {
+    std::string letters = lower_case(c.name);
+    std::erase_if(letters,
+                  [](unsigned char byte) { return byte < 0x80 && std::isalnum(byte) == 0; });
+    const std::string& first = first_names.emplace(letters, c.name).first->second;
+    if (first != c.name) c.warnings.push_back(fmt::format("it is kept apart from \"{}\"", first));
+  }
+}
+
 }  // namespace
 
 std::vector<Configuration> read_csv_configurations(const Path& file) {
@@ -60,6 +73,7 @@ std::vector<Configuration> read_csv_configurations(const Path& file) {
       {kSpeedColumn, kThroughputColumn, "usd_per_chip_hour", "kw_per_chip", "p90_ttft_s"}};
   std::vector<Configuration> all;
   std::vector<std::string> warnings;
+  std::map<std::string, std::string> spellings;  // As in a spreadsheet, case does not count.
   for (const Spreadsheet::Row& row : sheet.rows()) {
     const std::string name = sheet.text(row, "config");
     const std::string word = lower_case(name);
@@ -72,12 +86,14 @@ std::vector<Configuration> read_csv_configurations(const Path& file) {
       throw InputError{sheet.where(row), "config is empty",
                        "Name the configuration in every row; unmerge merged cells."};
     }
-    Configuration& configuration = configuration_named(all, name);
+    Configuration& configuration =
+        configuration_named(all, spellings.emplace(word, name).first->second);
     configuration.chips = 1;
     add_csv_row(configuration, sheet, row);
   }
   if (all.empty()) throw InputError{{file}, "no run below the header", "Add a row for each run."};
   all.back().warnings = warnings;
+  warn_of_lookalikes(all);
   return all;
 }
 

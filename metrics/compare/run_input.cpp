@@ -31,6 +31,7 @@ std::optional<std::string> reason_to_leave_out(const Summary& summary) {
 
 void note_run_settings(Configuration& c, const RunInfo& run) {
   c.note_setting("corpus", run.corpus_name + " " + run.corpus_checksum.substr(0, 12));
+  c.note_setting("dataset", run.hf_dataset);
   c.note_setting("seed", std::to_string(run.seed));
   c.note_setting("tokenizer", run.tokenizer_checksum.substr(0, 12));
   c.note_setting("API", run.simulated ? "" : run.endpoint_type);
@@ -38,8 +39,8 @@ void note_run_settings(Configuration& c, const RunInfo& run) {
   const Json settings = try_parse_json(run.settings_json);
   if (!settings.is_object()) return;
   for (const auto& item : settings.items()) {
-    // Objects describe the server, which is what configurations differ in.
-    if (item.key() == "concurrency" || item.value().is_structured()) continue;
+    // These are what the runs of a curve, and simulated configurations, are meant to differ in.
+    if (item.key() == "concurrency" || item.key() == "engine") continue;
     c.note_setting(item.key(), item.value().is_null() ? "none" : to_text(item.value()));
   }
 }
@@ -96,10 +97,10 @@ void find_run_folders(const Path& folder, int depth, std::set<Path>& found) {
 
 // The folder that stands for the run, above those that only wrap its files.
 Path outer_run_folder(const Path& run) {
-  for (const Path& inner : {run, run.parent_path()}) {
-    if (inner.filename() == "aiperf_artifacts" || inner.filename() == "profile_runs") {
-      return inner.parent_path();
-    }
+  for (const Path& inner : {run.parent_path(), run}) {
+    const std::string name = inner.filename();
+    const bool repeat = inner == run && name.size() == 8 && name.starts_with("run_0");
+    if (repeat || name == "aiperf_artifacts" || name == "profile_runs") return inner.parent_path();
   }
   return run;
 }

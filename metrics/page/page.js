@@ -88,21 +88,26 @@ const errorBars = {
 };
 
 function scaleFor(axis) {
-  const scale = {
-    type: axis.log ? "logarithmic" : "linear",
+  return {
     title: { display: true, text: axis.unit ? `${axis.label} (${axis.unit})` : axis.label },
     grid: { color: "#eef0f4" },
     ticks: { callback: tickText, maxRotation: 0 },
-    max: axis.max ?? undefined,
   };
-  if (axis.log) {
-    scale.afterBuildTicks = (built) => {
-      const decades = Math.log10(built.max / built.min);
-      const leads = decades > 3.5 ? "1" : decades > 1 ? "125" : "123456789";
-      built.ticks = built.ticks.filter((tick) => leads.includes(tick.value.toExponential(0)[0]));
-    };
-  }
-  return scale;
+}
+
+// With room for all of `values`. It is logarithmic only if they span a factor of ten.
+function fittedScale(axis, values) {
+  const positive = values.filter((value) => value > 0);
+  const least = positive.reduce((a, b) => Math.min(a, b), Infinity);
+  const most = positive.reduce((a, b) => Math.max(a, b), 0);
+  const scale = { ...scaleFor(axis), type: "linear", suggestedMax: most, max: axis.max ?? undefined };
+  if (!axis.log || most < 10 * least) return scale;
+  const leads = most / least > 3000 ? "1" : "125";
+  const afterBuildTicks = (built) => {
+    const round = ({ value }) => leads.includes(Number(value.toExponential(2).split("e")[0]));
+    built.ticks = built.ticks.filter(round);
+  };
+  return { ...scale, type: "logarithmic", min: least / 1.2, max: axis.max ?? most * 1.2, afterBuildTicks };
 }
 
 // One entry for all the series of a name.
@@ -130,13 +135,15 @@ function drawChart(canvas, spec) {
     ...MARKS[series.mark],
     ...(series.points.length === 1 && { pointRadius: 3.5 }),
   }));
-  const x = { ...scaleFor(spec.x), bounds: spec.x.log ? "ticks" : "data" };
-  if (categories.length) Object.assign(x, { type: "category", labels: categories, ticks: {}, offset: true });
-  const y = { ...scaleFor(spec.y), beginAtZero: !spec.y.log };
-  if (spec.levels.length) {
-    y.suggestedMax = 1.1 * Math.max(...spec.levels.map(([value]) => value));
-    y.suggestedMin = 0.9 * Math.min(...spec.levels.map(([value]) => value));
-  }
+  const points = datasets.flatMap((set) => set.data);
+  const hasBars = datasets.some((set) => set.type === "bar");
+  const x = fittedScale(spec.x, points.map((point) => point.x));
+  Object.assign(x, { offset: hasBars, beginAtZero: !hasBars && x.type === "linear" });
+  x.grid.offset = false;
+  if (categories.length) Object.assign(x, { type: "category", labels: categories, ticks: {} });
+  const heights = points.flatMap(({ y, low, high }) => [y, low, high]);
+  const y = fittedScale(spec.y, [...heights, ...spec.levels.map(([value]) => value)]);
+  y.beginAtZero = y.type === "linear";
   const callbacks = {
     title: ([{ raw }]) => `${spec.x.label}: ${categories.length ? raw.x : amount(raw.x, spec.x.unit)}`,
     label: ({ raw, dataset }) => `${dataset.label}: ${amount(raw.y, spec.y.unit)}` +

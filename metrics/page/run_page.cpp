@@ -104,7 +104,7 @@ std::vector<page::Figure> run_figures(const Summary& s) {
   };
   const Headline& h = s.headline;
   add("P90 interactivity", h.interactivity_p90, "tokens/s per user");
-  add("Throughput, cached tokens included", h.total_tokens_per_s,
+  add("All tokens, cached too", h.total_tokens_per_s,
       s.run.chips > 0 ? "tokens/s per chip" : "tokens/s", 1.0 / std::max(1, s.run.chips));
   add("Output", h.output_tokens_per_s, "tokens/s");
   add("P90 time to first token", h.ttft_p90_ms, "ms");
@@ -156,14 +156,14 @@ void add_time_charts(page::Page& out, const page::RunSeries& series, const Summa
   constexpr page::Mark line = page::Mark::line;
   constexpr page::Mark dashes = page::Mark::dashes;
   chart("Output throughput", "Of successful requests.", {"Output", "tokens/s"},
-        {{"Measured", line, series.ratio(&RunStep::output_tokens)}});
+        {{"This run", line, series.ratio(&RunStep::output_tokens)}});
   chart("Requests in flight", "", {"Requests"},
-        {{"Measured", line, series.ratio(&RunStep::in_flight_s)},
+        {{"This run", line, series.ratio(&RunStep::in_flight_s)},
          {"Before their first token", line, series.ratio(&RunStep::waiting_s)},
          {"Queued in the server", dashes, server(&ServerSlice::waiting)}});
   chart("Cache hits", "The gap to an unlimited cache is work done twice.",
         {"Of prompt tokens", "%", false, 100},
-        {{"Measured", line,
+        {{"This run", line,
           series.ratio(&RunStep::cached_tokens, &RunStep::reported_prompt_tokens, 100)},
          {"Unlimited cache", dashes,
           series.ratio(&RunStep::reusable_tokens, &RunStep::planned_tokens, 100)},
@@ -171,11 +171,11 @@ void add_time_charts(page::Page& out, const page::RunSeries& series, const Summa
           s.headline.cache_hit.value ? std::vector<page::Point>{}
                                      : server(&ServerSlice::cache_hit, 100)}});
   chart("KV memory in use", "By the server's counters, on its fullest worker.",
-        {"KV use", "%", false, 100}, {{"Measured", line, server(&ServerSlice::kv_use, 100)}});
+        {"KV use", "%", false, 100}, {{"This run", line, server(&ServerSlice::kv_use, 100)}});
   chart("Prompt throughput", "Cached tokens included, credited at the first token.",
-        {"Prompts", "tokens/s"}, {{"Measured", line, series.ratio(&RunStep::prompt_tokens)}});
+        {"Prompts", "tokens/s"}, {{"This run", line, series.ratio(&RunStep::prompt_tokens)}});
   chart("Mean time to first token", "", {"TTFT", "ms"},
-        {{"Measured", line, series.ratio(&RunStep::ttft_s, &RunStep::first_tokens, 1000)}});
+        {{"This run", line, series.ratio(&RunStep::ttft_s, &RunStep::first_tokens, 1000)}});
 }
 
 page::Table percentile_table(const Summary& s) {

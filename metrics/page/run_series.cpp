@@ -123,7 +123,7 @@ Chart Histogram::chart(const std::string& title, const std::string& unit) const 
                                 bin / static_cast<double>(counts_.size()));
     return logarithmic_ ? std::exp(at) : at;
   };
-  Series bars{"Requests", Mark::bars};
+  Series bars{"This run", Mark::bars};
   for (std::size_t i = 0; i < counts_.size(); ++i) {
     const auto bin = static_cast<double>(i);
     bars.points.push_back({edge(bin + 0.5), counts_[i],

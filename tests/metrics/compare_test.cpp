@@ -93,7 +93,7 @@ TEST(Comparison, ACrossoverIsWhereTheCurvesMeetAndPriceMovesIt) {
   EXPECT_EQ(c.crossovers[0].ahead_above, 1);
   EXPECT_EQ(c.crossovers[1].merit, Merit::per_dollar);
   EXPECT_GT(c.crossovers[1].interactivity, 71);
-  EXPECT_THAT(shown(c), HasSubstr("wide gives the most tokens per dollar from 20.0 to"));
+  EXPECT_THAT(shown(c), HasSubstr("The most tokens per dollar: wide up to"));
 }
 
 TEST(Comparison, TheBestDraftLengthIsNamedAtEachLevel) {
@@ -183,6 +183,13 @@ TEST_F(CompareInputs, ABadCsvIsRefusedWithItsLine) {
     const std::string& content = text;
     EXPECT_THAT([&] { read("a.csv", content); }, ThrowsMessage<InputError>(HasSubstr(message)));
   }
+}
+
+TEST_F(CompareInputs, NamesIgnoreCaseAndLookalikesAreWarnedOf) {
+  const auto all = read("a.csv", header + "tp8,20,9000,1\nTP8,40,5000,1\ntp-8,60,4000,1\n");
+  ASSERT_EQ(all.size(), 2);
+  EXPECT_EQ(all[0].measurements.size(), 2);
+  EXPECT_THAT(all[1].warnings, ElementsAre("it is kept apart from \"tp8\""));
 }
 
 TEST_F(CompareInputs, TheTablePricesAChipUnlessTheUserDoes) {

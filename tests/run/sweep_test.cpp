@@ -232,7 +232,7 @@ TEST_F(StudyFiles, AMistakeIsRefusedWithItsLine) {
   for (const auto& entry : std::map<std::string, std::string>{
            {"- name: a\n  url: h\n  chip: 8", ":4: chip: no such key"},
            {"- name: a\n  command: vllm serve m", ":3: command: a list of arguments"},
-           {"- name: a\n  command: [serve]", "not known where a will listen"},
+           {"- name: a\n  command: [serve]", "not known where the server will listen"},
            {"- name: a\n  url: h\n  url: g", ":4: url: it is given twice"},
            {"- name: a", "either a server or simulated"},
            {"- {name: a b, url: h}\n- {name: a-b, url: h}", "share the folder"},

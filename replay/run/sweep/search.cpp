@@ -66,7 +66,7 @@ LaneEstimate from_both_sides(const std::vector<LoadSample>& met,
     const LaneEstimate near = by_line((*side)[0], (*side)[1]);
     const LaneEstimate far = by_line((*side)[1], (*side)[2]);
     if (inside(near) && far &&
-        std::abs(*near - *far) < 0.5 + 0.1 * std::abs(*near - (*side)[0].lanes))
+        std::abs(*near - *far) < 0.5 + 0.3 * std::abs(*near - (*side)[0].lanes))
       return near;
   }
   const double below = met.size() > 1 ? met[0].lanes - met[1].lanes : HUGE_VAL;
@@ -99,15 +99,19 @@ LaneEstimate first_break(const std::vector<SearchTrial>& trials) {
   return first;
 }
 
-// Whether the last run came little nearer to the bound than the one before it on its side.
-bool aim_has_stalled(const std::vector<SearchTrial>& trials) {
+// If the last run came little nearer to the bound than the one before it on its side, the figures
+// are flat or noisy there, and the search takes longer strides, up to the middle of the range.
+double between_runs(const std::vector<SearchTrial>& trials, double estimate, double middle) {
   const auto distance = [](const Judgement& j) { return std::abs(std::log(j.loads[j.tightest])); };
-  const Judgement& last = trials.back().judgement;
-  const auto before =
-      std::find_if(trials.rbegin() + 1, trials.rend(),
-                   [&](const SearchTrial& trial) { return trial.judgement.met == last.met; });
-  return trials.size() >= 4 && before != trials.rend() &&
-         distance(last) > 0.7 * distance(before->judgement);
+  const SearchTrial& last = trials.back();
+  const auto before = std::find_if(trials.rbegin() + 1, trials.rend(), [&](const SearchTrial& t) {
+    return t.judgement.met == last.judgement.met;
+  });
+  if (trials.size() < 4 || before == trials.rend()) return estimate;
+  if (distance(last.judgement) <= 0.8 * distance(before->judgement)) return estimate;
+  const double stride =
+      std::max(4 * std::abs(last.lanes - before->lanes), std::abs(estimate - last.lanes));
+  return std::clamp(middle, last.lanes - stride, last.lanes + stride);
 }
 
 }  // namespace
@@ -125,9 +129,8 @@ void search_capacity(const SearchRange& range, const std::function<Judgement(std
       aim = std::min(estimate > met ? *estimate : HUGE_VAL, met * kLongestLeap);
     } else if (met < least && missed <= most) {
       aim = std::max(estimate < missed ? estimate.value_or(aim) : aim, missed / kLongestLeap);
-    } else if (estimate >= met && estimate <= missed && !trials.empty() &&
-               !aim_has_stalled(trials)) {
-      aim = *estimate;
+    } else if (estimate >= met && estimate <= missed && !trials.empty()) {
+      aim = between_runs(trials, *estimate, aim);
     }
     const double lanes = std::clamp(std::round(aim), met + 1, missed - 1);
     trials.push_back({lanes, run(static_cast<std::size_t>(lanes))});

@@ -109,21 +109,22 @@ Deployment study_deployment(const YamlValue& item, const EngineProfile& engine,
                      "startup_timeout"})) {
     take_deployment_entry(d, entry);
   }
-  const std::string& name = d.configuration.name = needed_under(item, "name").text();
-  if (name.empty() || name.size() > 100)
-    item.refuse("the name is empty or too long", "Use 1 to 100 bytes.");
+  const std::string& name = d.configuration.name = text_under(item, "name");
+  if ((name.empty() && item.find("speculation") == nullptr) || name.size() > 100) {
+    item.refuse("the name is missing or too long", "Give one of up to 100 bytes.");
+  }
   if (!d.tokenizer.empty() && exists(folder / d.tokenizer)) d.tokenizer = folder / d.tokenizer;
   if (const YamlValue* simulate = item.find("simulate"))
     d.engine = study_engine(*simulate, engine, folder);
   if (d.urls.empty() && !d.command.arguments.empty()) {
     if (!mentions(d.command, "{port}")) {
-      item.refuse("it is not known where " + printable(name) + " will listen",
+      item.refuse("it is not known where the server will listen",
                   "Give its url, or put \"{port}\" in its command.");
     }
     d.urls = {"http://127.0.0.1:{port}"};
   }
   if (d.engine.has_value() != d.urls.empty()) {
-    item.refuse(printable(name) + " must be either a server or simulated",
+    item.refuse("each must be either a server or simulated",
                 "Give it a url or a command, or else simulate.");
   }
   return d;
@@ -132,7 +133,9 @@ Deployment study_deployment(const YamlValue& item, const EngineProfile& engine,
 Deployment with_speculation(Deployment d, const Speculation& s, const YamlValue& at) {
   Configuration& c = d.configuration;
   c.family = c.name;
-  c.name += s.draft_length == 0 ? " no speculation" : fmt::format(" draft {}", s.draft_length);
+  const std::string drafts =
+      s.draft_length == 0 ? "no speculation" : fmt::format("draft {}", s.draft_length);
+  c.name += c.name.empty() ? drafts : " " + drafts;
   c.draft_length = s.draft_length;
   if (s.draft_length > 0) c.acceptance_length = s.acceptance_length;
   if (d.engine) {

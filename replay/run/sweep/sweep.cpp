@@ -149,7 +149,8 @@ class Sweeper {
         kept ? summarize(folder) : deployed.run(corpus_of(series), workload, folder);
     if (summary.run.ending == Ending::interrupted) throw SweepInterrupted{};
     series.add(s_->folder, name, summary, s_->slo);
-    if (!kept) save();
+    // Saving takes longer than a small simulated run.
+    if (std::chrono::steady_clock::now() - saved_at_ > std::chrono::seconds{1}) save();
 
     Judgement judgement = judge_run(s_->slo, summary);
     const char* verdict = s_->slo.limits.empty() ? ""
@@ -162,13 +163,15 @@ class Sweeper {
     return judgement;
   }
 
-  void save() const {
+  void save() {
+    saved_at_ = std::chrono::steady_clock::now();
     write_file(s_->folder / kSweepFile, sweep_json(result_));
     page::write(sweep_page(result_), s_->folder);
   }
 
   const SweepSettings* s_;
   SweepResult result_;
+  std::chrono::steady_clock::time_point saved_at_;
   std::map<GridLengths, Corpus> corpora_;
 };
 

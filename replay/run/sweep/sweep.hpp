@@ -25,7 +25,7 @@ struct SweepSettings {
   Path folder;
 };
 
-// Keeps the finished runs that the folder already holds, and saves the result after each new one.
+// Keeps the finished runs that the folder already holds, and saves the result as it goes.
 // A series that fails does not stop the others. Throws InputError if those runs had other settings;
 // a sweep of one series also throws what kept its first run from starting.
 SweepResult run_sweep(const SweepSettings& settings);

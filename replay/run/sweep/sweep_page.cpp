@@ -256,6 +256,7 @@ void add_sweep_warnings(page::Page& out, const SweepResult& result) {
 void add_comparison(page::Page& out, const Comparison& comparison, bool as_answer) {
   const page::Page compared = comparison_page(comparison, false);
   if (as_answer) {
+    out.title = compared.title;
     out.answer = compared.answer;
   } else {
     out.parts.emplace_back(page::Heading{compared.answer});
@@ -311,7 +312,7 @@ std::string doubt_text(const SweepSeries& series) {
 
 page::Page sweep_page(const SweepResult& result) {
   const bool has_slo = !result.slo.limits.empty();
-  page::Page out{has_slo ? "Capacity for " + result.slo.typed : "Sweep",
+  page::Page out{has_slo ? "Capacity for " + result.slo.typed : "Sweep over concurrency",
                  has_slo ? capacity_answer(result) : peak_answer(result)};
   add_sweep_warnings(out, result);
   if (has_slo && result.series.size() == 1) out.figures = capacity_figures(result.series[0]);
