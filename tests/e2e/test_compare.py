@@ -1,0 +1,49 @@
+import csv
+import io
+import json
+
+import pytest
+from conftest import TOP
+
+CURVES = TOP / "examples/curves.csv"
+HEADER = "config,p90_interactivity,tokens_per_s_per_chip,usd_per_chip_hour\n"
+
+
+def test_json_gives_each_level_and_null_where_unreachable(reprise):
+    at = json.loads(reprise("compare", CURVES, "--at", "70,150", "--json").stdout)["at"]
+    assert [level["interactivity"] for level in at] == [70, 150]
+    wide = at[0]["configs"]["wide"]
+    assert wide["tokens_per_s_per_chip"] == pytest.approx(2937.5)
+    assert wide["usd_per_million_tokens"] == pytest.approx(1.95e6 / 3600 / 2937.5)
+    assert at[1]["configs"]["wide"] is None
+    assert at[1]["configs"]["fast"] is not None
+
+
+def test_a_name_stays_text_in_every_format(reprise, tmp_path):
+    (tmp_path / "a.csv").write_text(HEADER + "=1+1 | <b>\x1b[2J,50,3879,1.95\n")
+    terminal = reprise("compare", "a.csv").stdout
+    assert "0.140" in terminal
+    assert "\x1b" not in terminal
+    assert r"=1+1 \| \<b\>" in reprise("compare", "a.csv", "--markdown").stdout
+    (row,) = csv.DictReader(io.StringIO(reprise("compare", "a.csv", "--csv").stdout))
+    assert row["config"].startswith("'=1+1")
+    assert float(row["tokens_per_s_per_chip"]) == 3879
+
+
+def test_the_gate_sets_the_exit_status(reprise, tmp_path):
+    (tmp_path / "a.csv").write_text(HEADER + "old,50,1000,2\nnew,50,930,2\n")
+    reprise("compare", "a.csv", "--fail-if-worse", "8%")
+    assert "7.0% fewer" in reprise("compare", "a.csv", "--fail-if-worse", "5%", status=1).stderr
+
+
+def test_our_runs_are_compared_per_chip_with_a_warning_of_what_differs(reprise):
+    load = ["--simulate", "--isl", 256, "--osl", 64, "--benchmark-duration", 20, "-c", "1,16,64"]
+    reprise("sweep", *load, "--chips", 4, "-o", "four")
+    reprise("sweep", *load, "--random-seed", 7, "-o", "two")
+    done = reprise("compare", "four", "two", "--chips", "two=2", "--at", 110, "--json")
+    configs = json.loads(done.stdout)["at"][0]["configs"]
+    assert configs["two"]["ratio_to_baseline"]["throughput"] == pytest.approx(2, rel=0.01)
+    assert configs["two"]["p90_ttft_s"] > 0
+    low, high = configs["two"]["tokens_per_s_per_chip_interval"]
+    assert low <= configs["two"]["tokens_per_s_per_chip"] <= high
+    assert "The runs differ in seed: 42 in four; 7 in two." in done.stderr
