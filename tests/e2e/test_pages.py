@@ -7,7 +7,7 @@ from browser import Browser
 from conftest import TOP
 from servers import obey
 
-MARKUP = "</script><img src=missing.png onerror=console.error(1)>"
+MARKUP = "a</script><img src=missing.png onerror=console.error(1)>"
 FIXED = ["--simulate", "--osl", 16, "--benchmark-duration", 2]
 # Whether each canvas has something on it.
 PAINTED = """[...document.querySelectorAll("canvas")].map(c =>
