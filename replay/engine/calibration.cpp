@@ -25,7 +25,7 @@ class DecodingBatch {
  public:
   explicit DecodingBatch(const std::vector<SeenRequest>& requests) {
     for (const SeenRequest& request : requests) {
-      const auto context = static_cast<double>(request.prompt.n + request.output.n / 2);
+      const auto context = static_cast<double>(2 * request.prompt.n + request.output.n) / 2;
       changes_.push_back({request.first_token, 1, context});
       changes_.push_back({last_token_of(request), -1, -context});
     }
@@ -197,7 +197,7 @@ EngineProfile refit_costs(std::span<const BusyPeriod> periods, EngineProfile pro
 }
 
 double to_four_digits(double value) {
-  if (value < 1e-9) return 0;
+  if (value < 1e-6) return 0;
   const double scale = std::pow(10, std::max(0.0, 3 - std::floor(std::log10(value))));
   return std::round(value * scale) / scale;
 }

@@ -28,7 +28,7 @@ class EngineServer::State {
   using Caller = std::shared_ptr<Responder>;
   struct Pending {
     Caller client;
-    Answer answer;
+    ServedAnswer answer;
   };
 
   static constexpr std::string_view kJson = "application/json";
@@ -82,7 +82,7 @@ class EngineServer::State {
       pending_.erase(id);
       catch_up();
     });
-    pending_.emplace(id, Pending{client, Answer{std::move(generation.form), id, prompt}});
+    pending_.emplace(id, Pending{client, ServedAnswer{std::move(generation.form), id, prompt}});
     catch_up();
   }
 

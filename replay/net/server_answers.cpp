@@ -51,7 +51,7 @@ std::string error_body(const Refusal& refusal) {
                      refusal.param.empty() ? "null" : json_string(refusal.param), refusal.status);
 }
 
-Answer::Answer(AnswerForm form, std::uint64_t id, Tokens prompt)
+ServedAnswer::ServedAnswer(AnswerForm form, std::uint64_t id, Tokens prompt)
     : form_{std::move(form)}, prompt_{prompt} {
   const char* const chat_object = form_.stream ? "chat.completion.chunk" : "chat.completion";
   head_ = fmt::format(R"({{"id":"{}-{}","object":"{}","created":{},"model":{},"choices":)",
@@ -60,7 +60,7 @@ Answer::Answer(AnswerForm form, std::uint64_t id, Tokens prompt)
                       json_string(form_.model));
 }
 
-std::string Answer::add(const Emission& emission) {
+std::string ServedAnswer::add(const Emission& emission) {
   const bool first = output_.n == 0;
   for (std::int64_t i = 0; i < emission.tokens.n; ++i) {
     text_ += kAnswerWords[static_cast<std::size_t>(output_.n++) % kAnswerWords.size()];
@@ -84,7 +84,7 @@ std::string Answer::add(const Emission& emission) {
   return events + "data: [DONE]\n\n";
 }
 
-std::string Answer::choice(const std::string& text, bool last) const {
+std::string ServedAnswer::choice(const std::string& text, bool last) const {
   const char* const reason = form_.capped ? "\"length\"" : "\"stop\"";
   const char* const chat_field =
       form_.stream ? R"("delta":{"content")" : R"("message":{"role":"assistant","content")";
@@ -93,7 +93,7 @@ std::string Answer::choice(const std::string& text, bool last) const {
                      last ? reason : "null");
 }
 
-std::string Answer::usage(Tokens cached) const {
+std::string ServedAnswer::usage(Tokens cached) const {
   return fmt::format(R"("usage":{{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{},)"
                      R"("prompt_tokens_details":{{"cached_tokens":{}}}}})",
                      prompt_.n, output_.n, (prompt_ + output_).n, cached.n);
@@ -128,6 +128,8 @@ std::string metrics_body(const Engine& engine) {
   out.sample(static_cast<double>(count.gpu_hits.n), ",source=\"local_cache_hit\"");
   out.sample(static_cast<double>(count.cpu_hits.n), ",source=\"external_kv_transfer\"");
   if (engine.profile().cpu_capacity.n > 0) {
+    out.counter("prompt_tokens_cached_by_source", count.gpu_hits.n, ",source=\"device\"");
+    out.sample(static_cast<double>(count.cpu_hits.n), ",source=\"host\"");
     out.counter("external_prefix_cache_queries", (count.prompt - count.gpu_hits).n);
     out.counter("external_prefix_cache_hits", count.cpu_hits.n);
   }

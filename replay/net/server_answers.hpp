@@ -29,9 +29,9 @@ struct AnswerForm {
 };
 
 // One request's answer, built as its tokens come.
-class Answer {
+class ServedAnswer {
  public:
-  Answer(AnswerForm form, std::uint64_t id, Tokens prompt);
+  ServedAnswer(AnswerForm form, std::uint64_t id, Tokens prompt);
 
   bool streamed() const { return form_.stream; }
 

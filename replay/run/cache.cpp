@@ -1,9 +1,13 @@
 #include "replay/run/cache.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 
 #include "base/error.hpp"
+#include "base/progress.hpp"
+#include "base/text.hpp"
 #include "metrics/run_info.hpp"
 #include "replay/run/cache_run.hpp"
 
@@ -113,7 +117,7 @@ void study_run(const Path& folder, const Corpus* corpus, const CacheQuestion& qu
   } else {
     answer.warnings.emplace_back("The server reported no cached tokens, so its hits are unknown.");
   }
-  if (question.workers) return add_routed_curves(run->log, question, std::nullopt, answer);
+  if (question.workers) return add_routed_curves(run->sent, question, std::nullopt, answer);
   answer.curves.push_back(measure_curve(study, question, as_run));
 }
 
@@ -130,7 +134,15 @@ void study_traces(const Corpus& corpus, const CacheQuestion& question, CacheAnsw
   for (const std::size_t lanes :
        question.concurrency.empty() ? std::vector<std::size_t>{1} : question.concurrency) {
     order.lanes = lanes;
-    add_routed_curves(lane_lookups(corpus, order, answer.block_size), question, lanes, answer);
+    if (progress_on_terminal()) show_progress(fmt::format("Studying {} lanes", lanes));
+    const LookupLog log = lane_lookups(corpus, order, answer.block_size);
+    if (log.lookups().size() >= kMostLaneLookups) {
+      answer.warnings.push_back(fmt::format(
+          "At {} lanes the study stopped at its limit of {} requests, so later turns are missing.",
+          lanes, with_commas(kMostLaneLookups)));
+    }
+    add_routed_curves(log, question, lanes, answer);
+    end_progress();
   }
 }
 

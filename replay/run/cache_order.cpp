@@ -86,7 +86,7 @@ LookupLog lane_lookups(const Corpus& corpus, const LaneOrder& order, Tokens bloc
         add_recorded_turn(corpus, send, counted, log);
         if (counted && !order.window) --left;
       },
-      [&] { return left == 0; });
+      [&] { return left == 0 || log.lookups().size() >= kMostLaneLookups; });
   return log;
 }
 

@@ -19,10 +19,14 @@ struct LaneOrder {
   std::uint64_t seed = 42;
 };
 
+// Bounds the memory and time of a study with very many lanes or a very long window.
+inline constexpr std::size_t kMostLaneLookups = 2'000'000;
+
 // Whether the traces have one clock, as the rows of a Mooncake file do.
 bool is_timed(const Corpus& corpus);
 
 // Every request takes its recorded time, and each play is a session of its own.
+// It stops early at kMostLaneLookups.
 LookupLog lane_lookups(const Corpus& corpus, const LaneOrder& order, Tokens block_size);
 
 LookupLog recorded_lookups(const Corpus& corpus, Tokens block_size);

@@ -76,12 +76,13 @@ void add_from_traces(const Path& folder, const std::vector<Record>& records, con
 std::optional<std::size_t> likely_source(const Record& record, const std::vector<Record>& records,
                                          const std::vector<std::size_t>& earlier) {
   std::optional<std::size_t> best;
-  for (auto index = earlier.rbegin(); index != earlier.rend(); ++index) {
-    const Record& other = records[*index];
+  for (std::size_t i = earlier.size(); i-- > 0;) {
+    const std::size_t index = earlier[i];
+    const Record& other = records[index];
     if (other.planned_in < record.reusable) continue;
     const bool same_play = other.play == record.play;
-    if (same_play && other.conversation_id == record.conversation_id) return *index;
-    if (!best || (same_play && records[*best].play != record.play)) best = *index;
+    if (same_play && other.conversation_id == record.conversation_id) return index;
+    if (!best || (same_play && records[*best].play != record.play)) best = index;
     if (record.turn == 0 && (same_play || record.agent_depth == 0)) break;
   }
   return best;
@@ -107,6 +108,35 @@ bool add_from_records(const Path& folder, const std::vector<Record>& records, Lo
   return unexplained.n <= input.n / 100;
 }
 
+struct ServerUse {
+  Time at;
+  std::size_t record = 0;
+  bool is_end = false;
+};
+
+std::vector<ServerUse> server_uses(const std::vector<Record>& records) {
+  std::vector<ServerUse> uses;
+  std::map<std::size_t, Time> prefilled;  // By server, of the request before.
+  for (std::size_t i = 0; i < records.size(); ++i) {
+    const Reply& reply = records[i].reply;
+    const Time first_token = reply.first_token.value_or(reply.end);
+    // First come, first served: it leaves the queue when the one before has its first token.
+    const Time turn = std::exchange(prefilled[records[i].url], first_token);
+    uses.push_back({std::max(reply.start, std::min(turn, first_token)), i, false});
+    uses.push_back({std::max(uses.back().at, reply.end), i, true});
+  }
+  std::stable_sort(uses.begin(), uses.end(),
+                   [](const ServerUse& a, const ServerUse& b) { return a.at < b.at; });
+  return uses;
+}
+
+std::optional<Tokens> observed_hits(const Usage& usage, const Lookup& lookup) {
+  if (!lookup.counted || !usage.cached || !usage.prompt || usage.prompt->n == 0)
+    return std::nullopt;
+  const double share = static_cast<double>(usage.cached->n) / static_cast<double>(usage.prompt->n);
+  return Tokens{std::llround(share * static_cast<double>(lookup.in.n))};
+}
+
 }  // namespace
 
 bool RunLookups::reports_hits() const {
@@ -120,22 +150,22 @@ bool is_run_folder(const Path& path) {
 
 std::optional<RunLookups> run_lookups(const Path& folder, const Corpus* corpus, Tokens block_size) {
   const std::vector<Record> records = answered_records(folder);
-  RunLookups run{LookupLog{block_size}, {}, {}};
+  LookupLog sent{block_size};
   if (corpus != nullptr) {
-    add_from_traces(folder, records, *corpus, run.log);
-  } else if (!add_from_records(folder, records, run.log)) {
+    add_from_traces(folder, records, *corpus, sent);
+  } else if (!add_from_records(folder, records, sent)) {
     return std::nullopt;
   }
-  for (std::size_t i = 0; i < records.size(); ++i) {
-    const Usage& usage = records[i].reply.usage;
-    const Lookup& lookup = run.log.lookups()[i];
-    run.servers.push_back(records[i].url);
-    std::optional<Tokens>& observed = run.observed.emplace_back();
-    if (!lookup.counted || !usage.cached || !usage.prompt || usage.prompt->n == 0) continue;
-    observed = Tokens{
-        std::llround(static_cast<double>(usage.cached->n) / static_cast<double>(usage.prompt->n) *
-                     static_cast<double>(lookup.in.n))};
+  RunLookups run{sent, sent, {}, {}};
+  std::vector<Lookup> served;
+  for (const ServerUse& use : server_uses(records)) {
+    Lookup& lookup = served.emplace_back(sent.lookups()[use.record]);
+    lookup.at = use.at;
+    lookup.counted &= !use.is_end;
+    run.servers.push_back(records[use.record].url);
+    run.observed.push_back(observed_hits(records[use.record].reply.usage, lookup));
   }
+  run.log.rearrange(std::move(served));
   return run;
 }
 

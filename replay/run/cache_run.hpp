@@ -11,8 +11,10 @@
 
 namespace reprise {
 
-// The vectors have an entry for each lookup.
 struct RunLookups {
+  LookupLog sent;
+  // As the servers met them: each prompt when it left the queue, and again, uncounted, when its
+  // reply ended, since a running request keeps its blocks. The vectors go with this log.
   LookupLog log;
   std::vector<std::size_t> servers;
   std::vector<std::optional<Tokens>> observed;  // Cached tokens, scaled to the lookup's length.

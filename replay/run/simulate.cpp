@@ -1,5 +1,6 @@
 #include "replay/run/simulate.hpp"
 
+#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -7,10 +8,13 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/error.hpp"
 #include "base/json.hpp"
+#include "metrics/server/sample_log.hpp"
 #include "replay/engine/engine.hpp"
 #include "replay/engine/planned_prompt.hpp"
 #include "replay/net/server.hpp"
+#include "replay/net/server_answers.hpp"
 #include "replay/run/recorder.hpp"
 
 namespace reprise {
@@ -29,6 +33,17 @@ RunInfo describe_simulation(const Corpus& corpus, const WorkloadSettings& worklo
   }
   info.settings_json = to_text(settings);
   return info;
+}
+
+void require_room(const Corpus& corpus, const EngineProfile& profile) {
+  Tokens peak;
+  for (const Plan& plan : corpus.plans) peak = std::max(peak, plan.peak_context);
+  if (peak <= profile.context_limit()) return;
+  throw InputError{
+      fmt::format("the engine holds a context of {} tokens, but the workload needs up to {}",
+                  profile.context_limit().n, peak.n),
+      fmt::format("Raise {}, or leave the longest traces out with a smaller --max-context-length.",
+                  profile.kv_capacity < peak ? "--kv-capacity" : "--max-model-len")};
 }
 
 void add_emission(Reply& reply, const Emission& emission) {
@@ -50,10 +65,12 @@ class VirtualRun {
       : corpus_{&corpus},
         cache_bust_{workload.window.cache_bust},
         engine_{profile, workload.seed},
-        recorder_{corpus, workload, describe_simulation(corpus, workload, profile), folder} {}
+        recorder_{corpus, workload, describe_simulation(corpus, workload, profile), folder},
+        samples_{folder} {}
 
   Summary run() {
     for (send_due(); recorder_.status().stage != Stage::over; send_due()) run_engine();
+    if (recorder_.status().profiling_start) scrape();
     std::vector<std::uint64_t> unanswered;
     for (const auto& entry : flights_) unanswered.push_back(entry.first);
     std::sort(unanswered.begin(), unanswered.end());
@@ -82,6 +99,16 @@ class VirtualRun {
         refused_.push_back(send.number);
       }
     }
+    if (recorder_.status().profiling_start && next_scrape_ == Time::max()) scrape();
+  }
+
+  // As a real run does, so that queues, preemptions and tiers show in the result. The samples of a
+  // very long run thin out.
+  void scrape() {
+    samples_.add_scrape(std::string{kSimulatedModel}, now_,
+                        parse_prometheus(metrics_body(engine_)));
+    next_scrape_ =
+        now_ + std::max<Duration>(std::chrono::seconds{1}, now_.time_since_epoch() / 20'000);
   }
 
   // Until the schedule has something to do: a reply has ended, or its own time has come.
@@ -92,10 +119,11 @@ class VirtualRun {
         refused_.empty() ? schedule_due : std::min(schedule_due, now_ + kRefusalTime);
     const std::size_t in_flight = flights_.size();
     do {
-      now_ = std::min(limit, engine_.next_wakeup().value_or(Time::max()));
+      now_ = std::min({limit, next_scrape_, engine_.next_wakeup().value_or(Time::max())});
       emissions_.clear();
       engine_.advance(now_, emissions_);
       for (const Emission& emission : emissions_) receive(emission);
+      if (now_ == next_scrape_) scrape();
     } while (now_ < limit && flights_.size() == in_flight);
     for (const std::uint64_t number : std::exchange(refused_, {})) {
       const std::string message = overflow_message(flights_.at(number).prompt, engine_.profile());
@@ -127,7 +155,9 @@ class VirtualRun {
   bool cache_bust_;
   Engine engine_;
   Recorder recorder_;
+  SampleLog samples_;
   Time now_;
+  Time next_scrape_ = Time::max();
   std::unordered_map<std::uint64_t, Flight> flights_;
   std::vector<std::uint64_t> refused_;
   std::vector<Emission> emissions_;
@@ -137,6 +167,8 @@ class VirtualRun {
 
 Summary run_simulation(const Corpus& corpus, const WorkloadSettings& workload,
                        const EngineProfile& profile, const Path& folder) {
+  // A scenario counts overflows and has a rule for them.
+  if (workload.scenario.empty()) require_room(corpus, profile);
   return VirtualRun{corpus, workload, profile, folder}.run();
 }
 

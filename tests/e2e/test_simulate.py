@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from servers import summary
 from sessions import successes, usage_hit_rate, write_sessions
 
 
@@ -57,8 +58,19 @@ def test_a_cpu_tier_wins_back_what_a_small_cache_loses(simulate):
     assert mean(tiered, "time_to_first_token") < mean(small, "time_to_first_token")
 
 
-def test_prompts_above_the_context_limit_end_the_warmup(simulate, tmp_path):
-    simulate("run", "--max-model-len", 100, status=1)
+def test_the_engines_counters_are_in_the_result(simulate, tmp_path):
+    flags = ["--kv-capacity", "20k", "--cpu-capacity", "1M"]
+    rows = simulate("run", *flags, "--draft-length", 2, "--acceptance-length", 2.5)
+    server = summary(tmp_path / "run")["reprise"]["server"]
+    assert server["cache_hit"] == pytest.approx(usage_hit_rate(rows), abs=1e-6)
+    assert server["cache_hit_by_tier"]["cpu"] > 0.2
+    assert server["acceptance_length"] == pytest.approx(2.5, abs=0.05)
+
+
+def test_too_short_a_context_is_refused_or_under_a_scenario_overflows(simulate, reprise, tmp_path):
+    refusal = reprise("simulate", "-i", "t.jsonl", "--kv-capacity", 1000, status=2).stderr
+    assert "Raise --kv-capacity" in refusal
+    simulate("run", "--max-model-len", 100, "--scenario", "agentx", "--unsafe-override", status=1)
     assert "maximum context length" in (tmp_path / "run/run.json").read_text()
 
 

@@ -8,6 +8,7 @@
 #include "replay/run/calibrate.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/engine_flags.hpp"
+#include "tools/cli/print_result.hpp"
 #include "tools/cli/workload_flags.hpp"
 
 namespace reprise {
@@ -49,9 +50,7 @@ int run_simulate(const SimulateOptions& options, const Flags& flags) {
   const WorkloadSettings workload = options.workload.settings();
   const Path folder = options.workload.folder();
   const Summary summary = run_simulation(load_workload(workload), workload, engine.profile, folder);
-  fmt::print("{}", options.json ? summary_json(summary) : summary_screen(summary));
-  note("The result is in " + folder.string());
-  return summary.exit_status();
+  return print_result(summary, folder, options.json);
 }
 
 Action define_simulate(Flags& flags) {

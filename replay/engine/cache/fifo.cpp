@@ -16,12 +16,13 @@ class FifoCache {
   };
 
   End find(const Visit& visit) const {
-    for (auto reuse = visit.reuses.rbegin(); reuse != visit.reuses.rend(); ++reuse) {
+    for (std::size_t i = visit.reuses.size(); i-- > 0;) {
+      const BlockReuse& reuse = visit.reuses[i];
       // Its blocks were cached after their last use, and can only have been evicted since.
-      for (End at{reuse->previous, reuse->end}; at.depth > reuse->begin;) {
+      for (End at{reuse.previous, reuse.end}; at.depth > reuse.begin;) {
         const Batch& batch = batches_[at.batch];
         const Blocks depth = std::min(at.depth, batch.end);
-        if (depth > std::max(batch.base.depth, reuse->begin)) return {at.batch, depth};
+        if (depth > std::max(batch.base.depth, reuse.begin)) return {at.batch, depth};
         at = {batch.base.batch, std::min(at.depth, batch.base.depth)};
       }
     }

@@ -31,8 +31,9 @@ void rank_reuses(CacheHistory& history) {
   BlocksByVisit owned{history.size()};
   for (std::size_t i = 0; i < history.size(); ++i) {
     // A reuse starts at the first block that its previous visit still owns.
-    for (Reuse& reuse : history[i].reuses) reuse.ahead = owned.after(reuse.previous);
-    for (const Reuse& reuse : history[i].reuses) owned.add(reuse.previous, reuse.begin - reuse.end);
+    for (BlockReuse& reuse : history[i].reuses) reuse.ahead = owned.after(reuse.previous);
+    for (const BlockReuse& reuse : history[i].reuses)
+      owned.add(reuse.previous, reuse.begin - reuse.end);
     owned.add(i, history[i].blocks);
   }
 }
@@ -42,7 +43,7 @@ void find_reuses(const LookupLog& log, CacheHistory& history) {
   const PrefixTree& tree = log.tree();
   std::vector<std::size_t> last_user(tree.id_limit(), kUnused);
   for (std::size_t i = 0; i < history.size(); ++i) {
-    std::vector<Reuse>& reuses = history[i].reuses;
+    std::vector<BlockReuse>& reuses = history[i].reuses;
     for (auto id = log.lookups()[history[i].lookup].node; id != PrefixTree::kRoot;
          id = tree[id].parent) {
       const std::size_t previous = std::exchange(last_user[id], i);

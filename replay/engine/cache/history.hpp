@@ -11,7 +11,7 @@
 namespace reprise {
 
 // The blocks at positions [begin, end) of a prompt, which visit `previous` was the last to use.
-struct Reuse {
+struct BlockReuse {
   std::size_t previous = 0;
   Blocks begin;
   Blocks end;
@@ -23,7 +23,7 @@ struct Visit {
   Time at;
   Blocks blocks;
   bool counted = true;
-  std::vector<Reuse> reuses;  // From position 0 on, without gaps, and so ever older.
+  std::vector<BlockReuse> reuses;  // From position 0 on, without gaps, and so ever older.
 
   // What a cache without a limit holds of it.
   Blocks known() const { return reuses.empty() ? Blocks{} : reuses.back().end; }

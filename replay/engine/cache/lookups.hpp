@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "base/units.hpp"
@@ -34,6 +35,9 @@ class LookupLog {
   // A prompt of which only this is known: its first `shared` tokens are those of lookup `source`,
   // and the rest is new.
   void add(Lookup lookup, Tokens in, std::size_t source, Tokens shared);
+
+  // Replaces the lookups with some of them, in any order and any number of times.
+  void rearrange(std::vector<Lookup> lookups) { lookups_ = std::move(lookups); }
 
   Tokens block_size() const { return block_size_; }
   const std::vector<Lookup>& lookups() const { return lookups_; }

@@ -8,7 +8,7 @@ namespace reprise {
 std::vector<Blocks> lru_hits(const CacheHistory& history, const CacheLimits& limits) {
   std::vector<Blocks> hits(history.size());
   for (std::size_t i = 0; i < history.size(); ++i) {
-    for (const Reuse& reuse : history[i].reuses) {
+    for (const BlockReuse& reuse : history[i].reuses) {
       hits[i] += std::clamp(limits.capacity - reuse.ahead, Blocks{}, reuse.end - reuse.begin);
     }
   }

@@ -14,7 +14,7 @@ std::vector<Blocks> optimal_hits(const CacheHistory& history, const CacheLimits&
   std::vector<std::vector<Claim>> next_users(history.size());
   for (std::size_t i = 0; i < history.size(); ++i) {
     if (!history[i].counted) continue;
-    for (const Reuse& reuse : history[i].reuses) {
+    for (const BlockReuse& reuse : history[i].reuses) {
       next_users[reuse.previous].push_back({i, reuse.end - reuse.begin});
     }
   }

@@ -8,8 +8,6 @@
 
 namespace reprise {
 
-CachePolicy fifo_hits, ttl_hits, optimal_hits;
-
 NamedPolicy find_cache_policy(std::string_view name) {
   constexpr std::array kPolicies{
       NamedPolicy{"lru", lru_hits},

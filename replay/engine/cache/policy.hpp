@@ -1,4 +1,4 @@
-// Eviction policies. A new one is a file that defines a CachePolicy, and a line in policy.cpp.
+// Eviction policies. Each is a file that defines a CachePolicy, which policy.cpp lists by name.
 #pragma once
 
 #include <string_view>
@@ -17,7 +17,7 @@ struct CacheLimits {
 // The leading blocks that each visit finds cached. A block never outlasts one before it.
 using CachePolicy = std::vector<Blocks>(const CacheHistory& history, const CacheLimits& limits);
 
-CachePolicy lru_hits;
+CachePolicy lru_hits, fifo_hits, ttl_hits, optimal_hits;
 
 struct NamedPolicy {
   std::string_view name;

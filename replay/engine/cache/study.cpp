@@ -59,7 +59,7 @@ Tokens CacheStudy::sufficient_capacity() const {
   for (const CacheHistory& history : workers()) {
     for (const Visit& visit : history) {
       if (!visit.counted || visit.reuses.empty()) continue;
-      const Reuse& oldest = visit.reuses.back();
+      const BlockReuse& oldest = visit.reuses.back();
       most = std::max(most, oldest.ahead + oldest.end - oldest.begin);
     }
   }

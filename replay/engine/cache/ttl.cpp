@@ -9,7 +9,7 @@ std::vector<Blocks> ttl_hits(const CacheHistory& history, const CacheLimits& lim
   // Expired blocks are the least recently used, so their leaving early saves no other block.
   std::vector<Blocks> hits = lru_hits(history, limits);
   for (std::size_t i = 0; i < history.size(); ++i) {
-    for (const Reuse& reuse : history[i].reuses) {
+    for (const BlockReuse& reuse : history[i].reuses) {
       if (history[i].at - history[reuse.previous].at > limits.time_to_live) {
         hits[i] = std::min(hits[i], reuse.begin);
       }

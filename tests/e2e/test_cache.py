@@ -1,0 +1,99 @@
+import csv
+import json
+from collections import OrderedDict
+
+import pytest
+from sessions import successes, usage_hit_rate, write_sessions
+
+
+@pytest.fixture
+def study(reprise, tmp_path):
+    write_sessions(tmp_path / "t.jsonl")
+    return lambda *args: json.loads(reprise("cache", *args, "--json").stdout)
+
+
+def rates(answer):
+    return [point["hit_rate"] for point in answer["points"]]
+
+
+def plain_lru(rows, capacity):
+    cache, hits = OrderedDict(), 0
+    for row in rows:
+        ids = row["hash_ids"]
+        leading = next((i for i, block in enumerate(ids) if block not in cache), len(ids))
+        hits += min(512 * leading, row["input_length"])
+        for block in reversed(ids):
+            cache[block] = None
+            cache.move_to_end(block)
+        while len(cache) > capacity // 512:
+            cache.popitem(last=False)
+    return hits / sum(row["input_length"] for row in rows)
+
+
+@pytest.mark.parametrize(("name", "ideal"), [("conversation", 0.320), ("synthetic", 0.504)])
+def test_mooncake_equals_a_plain_lru_cache(study, shared, name, ideal):
+    path = shared / f"data/logs/mooncake/{name}_trace.jsonl"
+    rows = [json.loads(line) for line in path.read_text().splitlines()]
+    capacities = [50_000, 700_000, 3_000_000, 10**9]
+    found = rates(study(path, "--capacity", ",".join(map(str, capacities))))
+    assert found == [pytest.approx(plain_lru(rows, c), abs=1e-12) for c in capacities]
+    assert round(found[-1], 3) == ideal
+
+
+def test_timed_rows_share_blocks_and_a_partial_block_counts_its_tokens(study, tmp_path):
+    rows = [(0, 700, [1, 2]), (10, 600, [1, 3]), (400_000, 700, [1, 2])]
+    (tmp_path / "m.jsonl").write_text(
+        "".join(
+            json.dumps({"timestamp": t, "input_length": n, "output_length": 1, "hash_ids": ids})
+            + "\n"
+            for t, n, ids in rows
+        )
+    )
+    answer = study("m.jsonl", "--capacity", "1024,1M", "--policy", "lru,ttl")
+    assert [round(2000 * rate) for rate in rates(answer)] == [1024, 1212, 512, 512]
+
+
+def test_more_lanes_need_more_cache_for_the_same_ideal(study):
+    few, many = study("t.jsonl", "-c", "2,30")["curves"]
+    assert few["ideal_hit_rate"] == many["ideal_hit_rate"]
+    assert many["needed"][0]["capacity_tokens"] > 8 * few["needed"][0]["capacity_tokens"]
+
+
+def test_no_policy_beats_the_optimum(study):
+    *others, best = rates(
+        study("t.jsonl", "-c", 8, "--capacity", "20k", "--policy", "lru,fifo,ttl,optimal")
+    )
+    assert 0 < max(others) < best
+
+
+def test_round_robin_loses_hits_that_sticky_routing_keeps(study):
+    answer = study("t.jsonl", "-c", 8, "--workers", 4, "--capacity", "1M")
+    lost = {point["routing"]: point["routing_tokens"] for point in answer["points"]}
+    assert lost["round-robin"] > lost["sticky"] == 0
+
+
+def test_bytes_need_the_size_of_a_token(study, reprise):
+    assert "--model-config" in reprise("cache", "t.jsonl", "--capacity", "2GB", status=2).stderr
+    point = study("t.jsonl", "--capacity", "2GB", "--bytes-per-token", "100k")["points"][0]
+    assert (point["capacity_tokens"], point["capacity_bytes"]) == (20_000, 2 * 10**9)
+
+
+def test_the_screen_the_csv_and_the_page_give_the_same_answer(study, reprise, tmp_path):
+    screen = reprise("cache", "t.jsonl", "-c", 8, "--capacity", "30k", "-o", "out").stdout
+    (row,) = csv.DictReader((tmp_path / "out/cache.csv").open())
+    assert f"{float(row['hit_rate']):.1%}" in screen
+    assert f"{float(row['hit_rate']):.1%}" in (tmp_path / "out/cache.html").read_text()
+
+
+@pytest.mark.parametrize("traces", [[], ["t.jsonl"]])
+def test_a_run_reveals_the_size_of_its_servers_cache(study, reprise, tmp_path, traces):
+    load = ["-i", "t.jsonl", "-c", 8, "--benchmark-duration", "10m"]
+    reprise("simulate", *load, "--kv-capacity", "40k", "-o", "small")
+    reprise("simulate", *load, "-o", "roomy")
+    run = study("small", *traces)["run"]
+    assert run["observed_hit_rate"] == pytest.approx(
+        usage_hit_rate(successes(tmp_path / "small")), abs=1e-3
+    )
+    assert run["predicted_hit_rate"] == pytest.approx(run["observed_hit_rate"], abs=0.02)
+    assert 36_000 < run["capacity_tokens_low"] <= run["capacity_tokens_high"] < 42_000
+    assert study("roomy", *traces)["run"]["capacity_tokens_high"] is None

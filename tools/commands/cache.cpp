@@ -1,0 +1,162 @@
+#include "replay/run/cache.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "base/progress.hpp"
+#include "replay/engine/cache/kv_size.hpp"
+#include "replay/run/cache_output.hpp"
+#include "replay/run/cache_run.hpp"
+#include "tools/cli/command.hpp"
+
+namespace reprise {
+namespace {
+
+constexpr std::size_t kMostStudyLanes = 10'000;
+constexpr std::size_t kMostStudyWorkers = 1024;
+
+struct CacheOptions {
+  CacheQuestion question;
+  std::vector<Path> inputs;
+  std::vector<std::string> capacities;
+  std::string cpu_capacity = "0";
+  std::vector<std::string> policies;
+  std::vector<std::string> routings;
+  std::optional<Path> model_config;
+  std::string kv_dtype = "auto";
+  std::optional<Path> output;
+  bool json = false;
+  bool csv = false;
+};
+
+void refuse_cache_usage_if(bool wrong, const std::string& problem, const std::string& remedy) {
+  if (wrong) throw InputError{problem, remedy};
+}
+
+Tokens capacity_in_tokens(const std::string& typed, std::optional<std::int64_t> bytes_per_token) {
+  const std::int64_t count = parse_count(typed);
+  if (!lower_case(trimmed(typed)).ends_with('b')) return {count};
+  if (bytes_per_token) return {count / *bytes_per_token};
+  throw InputError{printable(typed) + " is in bytes, but the size of a token is not known",
+                   "Add --model-config or --bytes-per-token, or give tokens, such as 3M."};
+}
+
+void check_cache_options(const CacheOptions& options, const Flags& flags) {
+  const CacheQuestion& question = options.question;
+  for (const std::size_t lanes : question.concurrency) {
+    refuse_cache_usage_if(lanes < 1 || lanes > kMostStudyLanes, "--concurrency is out of range",
+                          "Give 1 to 10,000 lanes.");
+  }
+  const std::size_t workers = question.workers.value_or(1);
+  refuse_cache_usage_if(workers < 1 || workers > kMostStudyWorkers, "--workers is out of range",
+                        "Give 1 to 1,024.");
+  refuse_cache_usage_if(question.block_size == Tokens{} || question.bytes_per_token == 0,
+                        "a block or a token cannot be of size 0", "Give a value above 0.");
+  refuse_cache_usage_if(!options.routings.empty() && workers == 1,
+                        "--routing needs several workers", "Add --workers, such as --workers 8.");
+  refuse_cache_usage_if(options.model_config && question.bytes_per_token,
+                        "--model-config and --bytes-per-token both size a token", "Keep one.");
+  refuse_cache_usage_if(flags.given("--kv-dtype") && !options.model_config,
+                        "--kv-dtype needs a model", "Add --model-config.");
+  refuse_cache_usage_if(options.json && options.csv, "--json and --csv both want standard output",
+                        "Keep one, or save both with --output.");
+}
+
+CacheQuestion cache_question(CacheOptions options, const Flags& flags) {
+  check_cache_options(options, flags);
+  CacheQuestion& question = options.question;
+  for (const Path& input : options.inputs) {
+    if (!is_run_folder(input)) {
+      question.traces.push_back(input);
+      continue;
+    }
+    refuse_cache_usage_if(question.run.has_value(), "two runs have no common order", "Name one.");
+    refuse_cache_usage_if(!question.concurrency.empty() || question.order.window,
+                          "a run has its own lanes and window", "Name only traces to vary them.");
+    question.run = input;
+  }
+  if (options.model_config) {
+    question.bytes_per_token = kv_bytes_per_token(*options.model_config, options.kv_dtype);
+  }
+  for (const std::string& typed : options.capacities) {
+    question.capacities.push_back(capacity_in_tokens(typed, question.bytes_per_token));
+  }
+  question.cpu_capacity = capacity_in_tokens(options.cpu_capacity, question.bytes_per_token);
+  if (options.policies.empty()) options.policies = {flags.given("--ttl") ? "ttl" : "lru"};
+  for (const std::string& name : options.policies) {
+    question.policies.push_back(find_cache_policy(name));
+  }
+  refuse_cache_usage_if(
+      flags.given("--ttl") && std::none_of(question.policies.begin(), question.policies.end(),
+                                           [](const NamedPolicy& p) { return p.name == "ttl"; }),
+      "--ttl applies only to the policy ttl", "Add it to --policy.");
+  if (options.routings.empty()) options.routings = {"round-robin", "prefix", "sticky"};
+  for (const std::string& name : options.routings) {
+    question.routers.push_back(find_cache_router(name));
+  }
+  return question;
+}
+
+int run_cache(const CacheOptions& options, const Flags& flags) {
+  const CacheQuestion question = cache_question(options, flags);
+  const CacheAnswer answer = study_cache(question);
+  const auto format = options.json ? cache_json : options.csv ? cache_csv : cache_screen;
+  fmt::print("{}", format(question, answer));
+  if (const auto& folder = options.output) {
+    write_file(*folder / "cache.html", page::to_html(cache_page(question, answer)));
+    write_file(*folder / "cache.csv", cache_csv(question, answer));
+    write_file(*folder / "cache.json", cache_json(question, answer));
+    note(fmt::format("Wrote cache.html, cache.csv and cache.json in {}", folder->string()));
+  }
+  return 0;
+}
+
+void define_cache_load(Flags& flags, CacheQuestion& question) {
+  flags.section("Load");
+  flags.list("-c,--concurrency", question.concurrency, "N,...", "Lanes; a curve for each (1)");
+  flags.option("--benchmark-duration", question.order.window, "TIME",
+               "Count this window of an AgentX replay (every trace once)");
+  flags.option("--max-context-length", question.limits.max_context, "TOKENS",
+               "Drop each trace that ever needs more");
+  flags.parsed("--trace-idle-gap-cap-seconds", "TIME", "Longest that a lane is idle, or none (300)",
+               [&cap = question.order.idle_cap](const std::string& typed) {
+                 cap = lower_case(typed) == "none" ? std::nullopt
+                                                   : std::optional{parse_duration(typed)};
+               });
+  flags.option("--random-seed", question.order.seed, "N", "Of a window's start points (42)");
+}
+
+Action define_cache(Flags& flags) {
+  const auto options = std::make_shared<CacheOptions>();
+  CacheQuestion& question = options->question;
+  flags.option("input", options->inputs, "PATH", "Traces in any format, a run's folder, or both")
+      .required();
+  flags.option("-o,--output", options->output, "DIR", "Also save a page, CSV and JSON there");
+  flags.toggle("--json", options->json, "Print JSON");
+  flags.toggle("--csv", options->csv, "Print CSV");
+  flags.section("Cache");
+  flags.list("--capacity", options->capacities, "SIZE,...",
+             "Per worker: 3M tokens, or 400GB (a range)");
+  flags.list("--policy", options->policies, "NAME,...", "lru, fifo, ttl or optimal (lru)");
+  flags.option("--ttl", question.time_to_live, "TIME", "Life of an unused block under ttl (5m)");
+  flags.option("--cpu-capacity", options->cpu_capacity, "SIZE", "Of a second tier, per worker (0)");
+  flags.option("--workers", question.workers, "N", "Each with a cache of its own (1)");
+  flags.list("--routing", options->routings, "NAME,...", "round-robin, prefix or sticky (all)");
+  flags.option("--block-size", question.block_size, "TOKENS", "The engine's (that of the traces)");
+  flags.section("Bytes");
+  flags.option("--model-config", options->model_config, "FILE", "The model's config.json");
+  flags.option("--kv-dtype", options->kv_dtype, "TYPE",
+               "fp32, bf16, fp16, fp8 or int8 (the model's)");
+  flags.option("--bytes-per-token", question.bytes_per_token, "N", "In place of a config");
+  define_cache_load(flags, question);
+  return [options, flags] { return run_cache(*options, flags); };
+}
+
+const Command kCacheCommand{"cache", "Find the hit rate at every KV cache size",
+                            "reprise cache traces/ --concurrency 32,200 --capacity 3M,20M",
+                            define_cache};
+
+}  // namespace
+}  // namespace reprise
