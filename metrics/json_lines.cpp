@@ -27,6 +27,7 @@ bool read_json_lines(const Path& file, std::string_view what,
     line.reserve(line.size() + simdjson::SIMDJSON_PADDING);
     const LineValue json = parser.parse(line);
     if (json.error() != simdjson::SUCCESS) {
+      if (line.find("}\r{") != std::string::npos) throw refuse("lines end in CR alone, not in LF");
       if (in.eof() && (number > 1 || line.starts_with('{'))) return true;
       throw refuse("the line is not JSON in UTF-8");
     }

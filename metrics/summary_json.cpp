@@ -119,7 +119,7 @@ Json submission_json(const Summary& summary) {
   if (!run.hf_dataset.empty()) {
     const Json settings = try_parse_json(run.settings_json);
     const auto setting = [&](const char* name, const Json& otherwise) {
-      return settings.contains(name) ? settings[name] : otherwise;
+      return settings.contains(name) && !settings[name].is_null() ? settings[name] : otherwise;
     };
     json["dataset"] = {
         {"source_type", "public_dataset"},

@@ -115,6 +115,7 @@ std::string screen_cache(const Summary& summary) {
                      "--enable-prompt-tokens-details and SGLang with --enable-cache-report; some "
                      "versions only for a hit.");
   }
+  if (all.reusable == 0) return {};
   return paragraph("Cache", fmt::format("{} of prompt tokens were reusable in this run; {} of "
                                         "those tokens were recomputed.",
                                         share_text(ratio(all.reusable, all.prompt)),

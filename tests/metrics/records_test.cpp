@@ -192,6 +192,8 @@ TEST(ReadRecords, NamesTheLineAndFieldOfDamage) {
   const std::string line = line_of(Record{});
   EXPECT_THAT([&] { records_in(folder.write("r", line + "{\"meta\n" + line)); },
               ThrowsMessage<InputError>(HasSubstr("r:2: not a record")));
+  EXPECT_THAT([&] { records_in(folder.write("r", "{}\r{}\r")); },
+              ThrowsMessage<InputError>(HasSubstr("CR alone")));
   Json wrong = Json::parse(line);
   wrong["reprise"]["lane"] = -1;
   EXPECT_THAT([&] { records_in(folder.write("r", wrong.dump() + '\n')); },

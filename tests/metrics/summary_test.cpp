@@ -128,6 +128,19 @@ TEST(Summary, WithoutUsageCountsAreLabelledEstimates) {
   EXPECT_FALSE(json_of(summary).contains("output_token_throughput"));
 }
 
+TEST(Summary, APublicCorpusIsNamedAsInferenceXCopiesIt) {
+  MadeUpRun run;
+  run.info.hf_dataset = "owner/traces";
+  run.info.traces = 7;
+  run.info.settings_json = R"({"public_dataset": "traces_by_name", "num_dataset_entries": null})";
+  EXPECT_EQ(json_of(run.summary())["metadata"]["dataset"],
+            (Json{{"source_type", "public_dataset"},
+                  {"loader", "traces_by_name"},
+                  {"hf_dataset_name", "owner/traces"},
+                  {"hf_split", "train"},
+                  {"num_dataset_entries", 7}}));
+}
+
 TEST(Validity, ASubmissionNeedsAScenarioAndARealServer) {
   MadeUpRun run;
   run.add(streamed(0s, 1ms, 1ms, 2));
