@@ -2,6 +2,7 @@
 #pragma once
 
 #include <netdb.h>
+#include <netinet/tcp.h>
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
@@ -58,6 +59,9 @@ class TestCertificate {
 class Peer {
  public:
   Peer(int socket, int index, SSL_CTX* context) : number{index}, socket_{socket} {
+    // Or closing with input unread would discard a short answer that the kernel still holds.
+    const int on = 1;
+    setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     if (context == nullptr) return;
     tls_ = SSL_new(context);
     SSL_set_fd(tls_, socket);

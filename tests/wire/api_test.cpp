@@ -81,7 +81,8 @@ TEST(Chat, AnErrorInTheStreamFailsItThoughDoneFollows) {
         std::string{"event: error\ndata: {\"message\":\"out of memory\"}\n\n"},
         std::string{"error: {\"message\":\"out of memory\"}\n\n"},
         std::string{"{\"error\":\"out of memory\"}\n\n"}}) {
-    const Reply reply = read_at_once(streamed(chat_text("a") + error + kChatFinish + kDone));
+    const Reply reply =
+        read_at_once(streamed(chat_text("a").append(error).append(kChatFinish) + kDone));
     EXPECT_EQ(reply.outcome, Outcome::failed) << error;
     EXPECT_EQ(reply.failure, (Failure{200, "stream_error", "out of memory"}))
         << error << reply.failure.message;
@@ -127,6 +128,7 @@ TEST(Completions, TextIsContentAndUsageMayRideOnTheLastChoice) {
             "ok 2 4/2/?/?");
 }
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): long events take several lines.
 TEST(Messages, ThePromptIsTheSumOfItsPartsAndCountsAreCumulative) {
   const auto delta = [](std::string_view fields) {
     return fmt::format(R"({{"type":"content_block_delta","delta":{{{}}}}})", fields);
@@ -183,6 +185,8 @@ TEST(Responses, DeltasCountOnceAndReachingTheCapIsSuccess) {
   EXPECT_EQ(reply.finish_reason, "max_output_tokens");
 }
 
+// NOLINTEND(bugprone-suspicious-missing-comma)
+
 TEST(Responses, EachKindOfErrorEventFails) {
   for (const std::string error :
        {R"({"type":"error","message":"Busy"})",
@@ -206,7 +210,8 @@ std::string expected_gist(const std::string& bytes, const Api& api) {
         try_parse_json(bytes.substr(at + 7, bytes.find('\n', at + 1) - at - 7)).flatten();
     for (const char* path :
          {"/choices/0/delta/content", "/choices/0/text", "/delta/text", "/delta"}) {
-      if (flat.contains(path) && flat[path].is_string() && flat[path] != "") ++events;
+      if (flat.contains(path) && flat[path].is_string() && !flat[path].get<std::string>().empty())
+        ++events;
     }
   }
   const bool stream = bytes.find("text/event-stream") != std::string::npos;
