@@ -137,7 +137,8 @@ function drawChart(canvas, spec) {
   }));
   const points = datasets.flatMap((set) => set.data);
   const hasBars = datasets.some((set) => set.type === "bar");
-  const x = fittedScale(spec.x, points.map((point) => point.x));
+  const widths = [...points.map((point) => point.x), ...spec.bands.map(([, to]) => to)];
+  const x = fittedScale(spec.x, widths);
   Object.assign(x, { offset: hasBars, beginAtZero: !hasBars && x.type === "linear" });
   x.grid.offset = false;
   if (categories.length) Object.assign(x, { type: "category", labels: categories, ticks: {} });

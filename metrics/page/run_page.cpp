@@ -43,6 +43,7 @@ const ChartedLatency kChartedLatencies[] = {
 
 struct RunDrawing {
   page::RunSeries series;
+  std::vector<page::Band> bands;
   page::LaneTimeline lanes;
   std::map<const ChartedLatency*, page::Histogram> histograms;
 
@@ -58,12 +59,23 @@ struct RunDrawing {
   }
 };
 
+std::vector<page::Band> phase_bands(const RunInfo& run, Time end_of_run) {
+  const double start = to_seconds(run.profiling_start.value_or(end_of_run).time_since_epoch());
+  std::vector<page::Band> bands;
+  if (start > 1e-3) bands.push_back({0, start, "warmup"});
+  if (!run.profiling_start || !run.profiling_end || run.window == Duration{}) return bands;
+  const double closed = start + to_seconds(run.window);
+  const double end = to_seconds(run.profiling_end->time_since_epoch());
+  if (end > closed) bands.push_back({closed, end, "drain"});
+  return bands;
+}
+
 RunDrawing draw_records(const Path& file, const Summary& summary) {
   Time end = summary.run.profiling_end.value_or(Time{});
   if (!summary.run.profiling_end) {
     read_records(file, [&](const Record& record) { end = std::max(end, record.reply.end); });
   }
-  RunDrawing drawing{page::RunSeries{end}};
+  RunDrawing drawing{page::RunSeries{end}, phase_bands(summary.run, end)};
   for (const ChartedLatency& latency : kChartedLatencies) {
     if (const auto* known = summary.metric(latency.metric))
       drawing.histograms.emplace(&latency, *known);
@@ -76,14 +88,12 @@ std::string run_answer(const Summary& s) {
   const Headline& h = s.headline;
   const std::string state = s.partial() ? "Partial run. " : "";
   if (s.counts.successes == 0) return state + "No request of the profiling phase succeeded.";
-  std::string out =
-      fmt::format("{}At concurrency {}, {} requests succeeded", state, s.run.concurrency,
-                  with_commas(static_cast<double>(s.counts.successes)));
+  std::string out = fmt::format("{}{} succeeded", state, count_text(s.counts.successes, "request"));
   if (s.counts.errors > 0) {
     out += fmt::format(" and {} failed", with_commas(static_cast<double>(s.counts.errors)));
   }
-  if (h.total_tokens_per_s.value)
-    out += ", at " + figure_text(*h.total_tokens_per_s.value) + " tokens/s";
+  out += fmt::format(" at concurrency {}", s.run.concurrency);
+  if (h.total_tokens_per_s.value) out += ", for " + figure_text(h.total_tokens_per_s.value) + " tokens/s";
   if (!h.interactivity_p90.value || !h.ttft_p90_ms.value) return out + ".";
   return out +
          fmt::format(
@@ -98,7 +108,7 @@ std::vector<page::Figure> run_figures(const Summary& s) {
     if (!figure.value) return;
     const auto& range = figure.interval;
     out.push_back({label, figure_text(scale * *figure.value), unit,
-                   range ? fmt::format("95% interval {} to {}", figure_text(scale * range->low),
+                   range ? fmt::format("95%: {} to {}", figure_text(scale * range->low),
                                        figure_text(scale * range->high))
                          : ""});
   };
@@ -133,22 +143,12 @@ std::vector<page::Point> server_points(const std::vector<ServerSlice>& slices,
   return points;
 }
 
-std::vector<page::Band> phase_bands(const RunInfo& run) {
-  const double start = to_seconds(run.profiling_start.value_or(Time::max()).time_since_epoch());
-  std::vector<page::Band> bands;
-  if (start > 1e-3) bands.push_back({0, std::min(start, 1e7), "warmup"});
-  if (!run.profiling_start || !run.profiling_end || run.window == Duration{}) return bands;
-  const double closed = start + to_seconds(run.window);
-  const double end = to_seconds(run.profiling_end->time_since_epoch());
-  if (end > closed) bands.push_back({closed, end, "drain"});
-  return bands;
-}
-
-void add_time_charts(page::Page& out, const page::RunSeries& series, const Summary& s) {
+void add_time_charts(page::Page& out, const RunDrawing& drawing, const Summary& s) {
+  const page::RunSeries& series = drawing.series;
   const auto chart = [&](const char* title, const char* caption, const page::Axis& y,
                          const std::vector<page::Series>& lines) {
     out.parts.emplace_back(
-        page::Chart{title, caption, {"Time", "s"}, y, lines, phase_bands(s.run)});
+        page::Chart{title, caption, {"Time", "s"}, y, lines, drawing.bands});
   };
   const auto server = [&](std::optional<double> ServerSlice::*field, double scale = 1) {
     return server_points(s.server.slices, field, scale);
@@ -231,9 +231,9 @@ Path write_run_page(const Path& folder, const Summary& summary) {
   }
 
   page::Timeline lanes = drawing.lanes.timeline();
-  lanes.bands = phase_bands(summary.run);
+  lanes.bands = drawing.bands;
   out.parts.emplace_back(std::move(lanes));
-  add_time_charts(out, drawing.series, summary);
+  add_time_charts(out, drawing, summary);
   for (const auto& [latency, histogram] : drawing.histograms) {
     out.parts.emplace_back(histogram.chart(latency->title, "ms"));
   }
