@@ -4,6 +4,8 @@
 #include "metrics/compare/comparison_page.hpp"
 #include "metrics/page/plain.hpp"
 #include "metrics/page/run_page.hpp"
+#include "replay/run/cache_output.hpp"
+#include "replay/run/cache_saved.hpp"
 #include "replay/run/sweep/sweep_page.hpp"
 
 namespace reprise {
@@ -25,7 +27,9 @@ std::optional<RebuiltResult> rebuild_result(const Path& folder) {
   if (exists(folder / kComparisonFile)) {
     return rebuilt(comparison_page(load_comparison(folder)), read_file(folder / kComparisonFile));
   }
-  return std::nullopt;
+  if (!exists(folder / kCacheAnswerFile)) return std::nullopt;
+  const auto [question, answer] = load_cache_study(folder);
+  return rebuilt(cache_page(question, answer), cache_json(question, answer));
 }
 
 }  // namespace reprise

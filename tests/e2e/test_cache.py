@@ -82,7 +82,7 @@ def test_the_screen_the_csv_and_the_page_give_the_same_answer(study, reprise, tm
     screen = reprise("cache", "t.jsonl", "-c", 8, "--capacity", "30k", "-o", "out").stdout
     (row,) = csv.DictReader((tmp_path / "out/cache.csv").open())
     assert f"{float(row['hit_rate']):.1%}" in screen
-    assert f"{float(row['hit_rate']):.1%}" in (tmp_path / "out/cache.html").read_text()
+    assert f"{float(row['hit_rate']):.1%}" in (tmp_path / "out/report.html").read_text()
 
 
 @pytest.mark.parametrize("traces", [[], ["t.jsonl"]])

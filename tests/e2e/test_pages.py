@@ -40,7 +40,7 @@ def test_the_browser_notices_errors_and_requests(browser, tmp_path):
     assert (tmp_path / "missing.png").as_uri() in browser.requests()
 
 
-@pytest.mark.parametrize("kind", ["run", "search", "grid", "study", "comparison"])
+@pytest.mark.parametrize("kind", ["run", "search", "grid", "study", "comparison", "cache"])
 def test_each_kind_of_page_opens_offline_and_is_rebuilt(
     reprise, browser, small_corpus, tmp_path, kind
 ):
@@ -50,6 +50,7 @@ def test_each_kind_of_page_opens_offline_and_is_rebuilt(
         "grid": ["sweep", *FIXED, "--isl", "64,128", "-c", "1,4"],
         "study": ["sweep", TOP / "examples/speculation-study.yaml", "-c", "1,8", "--osl", 256],
         "comparison": ["compare", TOP / "examples/curves.csv"],
+        "cache": ["cache", small_corpus, "-c", "1,4", "--policy", "lru,fifo", "--workers", 2],
     }
     reprise(*commands[kind], "-o", "out")
     page = tmp_path / "out/report.html"

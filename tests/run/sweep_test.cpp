@@ -7,10 +7,10 @@
 #include "base/random.hpp"
 #include "replay/run/sweep/acceptance_probe.hpp"
 #include "replay/run/sweep/acceptance_table.hpp"
+#include "replay/run/sweep/capacity_text.hpp"
 #include "replay/run/sweep/search.hpp"
 #include "replay/run/sweep/speculation.hpp"
 #include "replay/run/sweep/study.hpp"
-#include "replay/run/sweep/sweep_page.hpp"
 #include "tests/support/files.hpp"
 
 namespace reprise {

@@ -9,6 +9,7 @@
 #include "replay/engine/cache/kv_size.hpp"
 #include "replay/run/cache_output.hpp"
 #include "replay/run/cache_run.hpp"
+#include "replay/run/cache_saved.hpp"
 #include "tools/cli/command.hpp"
 
 namespace reprise {
@@ -105,10 +106,10 @@ int run_cache(const CacheOptions& options, const Flags& flags) {
   const auto format = options.json ? cache_json : options.csv ? cache_csv : cache_screen;
   fmt::print("{}", format(question, answer));
   if (const auto& folder = options.output) {
-    write_file(*folder / "cache.html", page::to_html(cache_page(question, answer)));
+    const Path page = save_cache_study(question, answer, *folder);
     write_file(*folder / "cache.csv", cache_csv(question, answer));
     write_file(*folder / "cache.json", cache_json(question, answer));
-    note(fmt::format("Wrote cache.html, cache.csv and cache.json in {}", folder->string()));
+    note(fmt::format("Wrote {}, and cache.csv and cache.json beside it", page.string()));
   }
   return 0;
 }

@@ -67,7 +67,7 @@ Action define_report(Flags& flags) {
   return [options] { return run_report(*options); };
 }
 
-const Command kReportCommand{"report", "Rebuild the summary and page of a run, sweep or comparison",
+const Command kReportCommand{"report", "Rebuild the summary and page of any saved result",
                              "reprise report artifacts/20260101-120000 --details", define_report};
 
 }  // namespace

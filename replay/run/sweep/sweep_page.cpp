@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "metrics/compare/comparison_page.hpp"
 #include "metrics/wording.hpp"
+#include "replay/run/sweep/capacity_text.hpp"
 
 namespace reprise {
 namespace {
@@ -28,19 +29,6 @@ Figure sweep_speed(const SweepPoint& point) { return point.summary.headline.inte
 Figure sweep_ttft(const SweepPoint& point) { return point.summary.headline.ttft_p90_ms; }
 Figure sweep_goodput(const SweepPoint& point) {
   return point.goodput ? Figure{point.goodput->output_tokens_per_s} : Figure{};
-}
-
-std::string miss_text(const SweepPoint& miss, const Slo& slo) {
-  if (miss.judgement.failed) {
-    const auto& reasons = miss.summary.invalid_reasons;
-    return fmt::format("At {} the run failed. {}", miss.lanes(),
-                       reasons.empty() ? "" : reasons.front().words);
-  }
-  const SloLimit& limit = slo.limits[miss.judgement.tightest];
-  const std::optional<double> value = limit.measure(miss.summary).value;
-  return fmt::format(
-      "At {}, {} broke first, with {}.", miss.lanes(), limit.text(),
-      value ? fmt::format("{:.5g} {}", *value, limit.unit()) : "no request to measure");
 }
 
 page::Table run_table(const SweepSeries& series, const Slo& slo) {
@@ -93,6 +81,20 @@ page::Chart by_concurrency(const SweepResult& result, const std::string& title, 
     chart.bands.push_back({lanes, lanes, std::to_string(best->lanes())});
   }
   return chart;
+}
+
+page::Chart trade_off_chart(const SweepSeries& series) {
+  page::Series line{"The server", page::Mark::line_and_dots};
+  for (const SweepPoint& point : series.points) {
+    const std::optional<double> speed = sweep_speed(point).value;
+    const std::optional<double> throughput = sweep_throughput(point).value;
+    if (!speed || !throughput || point.judgement.failed) continue;
+    line.points.push_back({*speed, *throughput, fmt::format("concurrency {}", point.lanes())});
+  }
+  return {.title = "Throughput against interactivity",
+          .x = {"P90 interactivity", "tokens/s per user"},
+          .y = {"Throughput", "tokens/s"},
+          .series = {line}};
 }
 
 void add_concurrency_charts(page::Page& out, const SweepResult& result) {
@@ -270,46 +272,6 @@ void add_comparison(page::Page& out, const Comparison& comparison, bool as_answe
 
 }  // namespace
 
-std::string verdict_text(const SweepSeries& series, const Slo& slo) {
-  const Capacity c = capacity_of(series);
-  if (series.points.empty()) return "No run finished.";
-  if (c.best == nullptr)
-    return "The lowest concurrency tried misses the target. " + miss_text(*c.first_miss, slo);
-  const Goodput& good = *c.best->goodput;
-  const std::string met = fmt::format(
-      "Concurrency {} meets the target, with a goodput of {} requests/s and {} output tokens/s. ",
-      c.best->lanes(), figure_text(good.requests_per_s), figure_text(good.output_tokens_per_s));
-  if (c.first_miss == nullptr)
-    return met + "It is the highest tried, so the capacity may be greater.";
-  const bool gap = c.first_miss->lanes() > c.best->lanes() + 1;
-  return met + miss_text(*c.first_miss, slo) + (gap ? " Nothing between the two was run." : "");
-}
-
-std::string doubt_text(const SweepSeries& series) {
-  const Capacity c = capacity_of(series);
-  if (c.unclear()) {
-    return fmt::format(
-        "Noise leaves the boundary unclear: {}{} and {}. Longer runs (--benchmark-duration) narrow "
-        "it.",
-        c.met_again != nullptr ? fmt::format("{} met the target although {} missed it; ",
-                                             c.met_again->lanes(), c.first_miss->lanes())
-                               : "",
-        c.surely_met != nullptr
-            ? fmt::format("by the 95% intervals it is met at {}", c.surely_met->lanes())
-            : "no run surely met it",
-        c.surely_missed != nullptr ? fmt::format("surely missed at {}", c.surely_missed->lanes())
-                                   : "no higher run surely missed it");
-  }
-  for (const SweepPoint* point : {c.best, c.first_miss}) {
-    if (point == nullptr || point->judgement.failed || point->judgement.has_intervals) continue;
-    return fmt::format(
-        "The noise at the boundary is unknown: at concurrency {}, a limited figure has no "
-        "interval.",
-        point->lanes());
-  }
-  return "";
-}
-
 page::Page sweep_page(const SweepResult& result) {
   const bool has_slo = !result.slo.limits.empty();
   page::Page out{has_slo ? "Capacity for " + result.slo.typed : "Sweep over concurrency",
@@ -329,6 +291,7 @@ page::Page sweep_page(const SweepResult& result) {
   const auto comparison =
       result.series.size() > 1 && !result.is_grid() ? result.comparison() : std::nullopt;
   if (has_slo || !comparison) add_concurrency_charts(out, result);
+  if (result.series.size() == 1) out.parts.emplace_back(trade_off_chart(result.series[0]));
   if (comparison) add_comparison(out, *comparison, !has_slo);
   for (const SweepSeries& series : result.series) {
     if (!series.points.empty()) out.parts.emplace_back(run_table(series, result.slo));
