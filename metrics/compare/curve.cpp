@@ -89,14 +89,15 @@ double Frontier::throughput_near(double interactivity) const {
   return throughput_.at(std::clamp(interactivity, slowest(), fastest()));
 }
 
-std::optional<Measurement> Frontier::at(double x) const {
-  if (!reaches(x)) return std::nullopt;
+std::optional<Measurement> Frontier::at(double interactivity) const {
+  if (!reaches(interactivity)) return std::nullopt;
   const auto along = [&](OptionalValue Measurement::*field) {
-    return along_frontier(points_, x, [field](const Measurement& m) { return m.*field; });
+    return along_frontier(points_, interactivity,
+                          [field](const Measurement& m) { return m.*field; });
   };
-  return Measurement{.interactivity = x,
-                     .throughput = throughput_near(x),
-                     .throughput_interval = interval_at(x),
+  return Measurement{.interactivity = interactivity,
+                     .throughput = throughput_near(interactivity),
+                     .throughput_interval = interval_at(interactivity),
                      .ttft_s = along(&Measurement::ttft_s),
                      .cached_share = along(&Measurement::cached_share),
                      .lanes = along(&Measurement::lanes)};
@@ -104,12 +105,12 @@ std::optional<Measurement> Frontier::at(double x) const {
 
 // A run's doubt in interactivity moves the curve sideways, which is doubt in throughput in
 // proportion to the slope. The two come from the same requests, so they are added in full.
-std::optional<Interval> Frontier::interval_at(double x) const {
-  const double from = std::max(slowest(), x * 0.999);
-  const double to = std::min(fastest(), x * 1.001);
+std::optional<Interval> Frontier::interval_at(double interactivity) const {
+  const double from = std::max(slowest(), interactivity * 0.999);
+  const double to = std::min(fastest(), interactivity * 1.001);
   const double fall = to > from ? (throughput_near(from) - throughput_near(to)) / (to - from) : 0;
   const auto margin = [&](double Interval::*end) {
-    return along_frontier(points_, x, [&](const Measurement& m) -> OptionalValue {
+    return along_frontier(points_, interactivity, [&](const Measurement& m) -> OptionalValue {
       if (!m.throughput_interval || !m.interactivity_interval) return std::nullopt;
       return std::abs((*m.throughput_interval).*end - m.throughput) +
              fall * std::abs((*m.interactivity_interval).*end - m.interactivity);
@@ -118,7 +119,8 @@ std::optional<Interval> Frontier::interval_at(double x) const {
   const OptionalValue below = margin(&Interval::low);
   const OptionalValue above = margin(&Interval::high);
   if (!below || !above) return std::nullopt;
-  return Interval{std::max(0.0, throughput_near(x) - *below), throughput_near(x) + *above};
+  return Interval{std::max(0.0, throughput_near(interactivity) - *below),
+                  throughput_near(interactivity) + *above};
 }
 
 }  // namespace reprise

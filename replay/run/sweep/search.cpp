@@ -85,10 +85,11 @@ LaneEstimate first_break(const std::vector<SearchTrial>& trials) {
     // Each trial lies between the earlier ones that met and missed, so the latest is the nearest.
     std::vector<LoadSample> met;
     std::vector<LoadSample> missed;
-    for (auto trial = trials.rbegin(); trial != trials.rend(); ++trial) {
-      const double load = trial->judgement.loads[limit];
-      if (trial->judgement.failed || !std::isnormal(load)) continue;
-      (trial->judgement.met ? met : missed).push_back({trial->lanes, load});
+    for (const SearchTrial& trial : trials) {
+      const double load = trial.judgement.loads[limit];
+      if (trial.judgement.failed || !std::isnormal(load)) continue;
+      std::vector<LoadSample>& side = trial.judgement.met ? met : missed;
+      side.insert(side.begin(), {trial.lanes, load});
     }
     if (missed.empty() ? met.empty() : missed[0].load <= 1) continue;
     const LaneEstimate lanes = met.empty() || missed.empty()
