@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "base/json.hpp"
+#include "base/progress.hpp"
 #include "base/random.hpp"
 #include "synth/text/pieces.hpp"
 
@@ -55,11 +56,13 @@ TextPool::TextPool(const Tokenizer& tokenizer, std::uint64_t seed) : seed_{seed}
     data_ = std::move(*saved);
     return;
   }
+  if (progress_on_terminal()) show_progress("Preparing text for this tokenizer, once");
   data_ = build_pool(tokenizer);
   malloc_trim(
       0);  // Building frees many small objects, which would count as ours for the whole run.
   check(tokenizer);
   save_pool(data_, path);
+  end_progress();
 }
 
 std::uint64_t TextPool::scope(std::string_view name) const {

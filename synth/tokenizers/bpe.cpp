@@ -33,8 +33,10 @@ void Bpe::add_token(std::string_view text, TokenId id) {
     neighbours_[byte_pair(text[at - 1], text[at])] = true;
 }
 
-void Bpe::add_merge(std::string_view left, std::string_view right) {
-  merges_.set(std::string{left}.append(right), merge_count_++, left.size());
+bool Bpe::add_merge(std::string_view left, std::string_view right) {
+  const std::string joined = std::string{left}.append(right);
+  merges_.set(joined, merge_count_++, left.size());
+  return vocabulary_.find(joined).has_value();
 }
 
 void Bpe::encode(std::string_view word, std::vector<TokenId>& ids) {

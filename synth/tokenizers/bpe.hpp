@@ -28,7 +28,8 @@ class Bpe {
   Options options;
 
   void add_token(std::string_view text, TokenId id);
-  void add_merge(std::string_view left, std::string_view right);
+  // After the tokens. False if the joined text is not one of them.
+  bool add_merge(std::string_view left, std::string_view right);
   std::size_t vocabulary_size() const { return vocabulary_.size(); }
 
   void encode(std::string_view word, std::vector<TokenId>& ids);

@@ -111,7 +111,10 @@ void read_merges(simdjson::ondemand::array merges, Bpe& bpe) {
     } else {
       for (const std::string_view half : merge.get_array()) halves = {halves[1], half};
     }
-    bpe.add_merge(halves[0], halves[1]);
+    if (!bpe.add_merge(halves[0], halves[1]) && !halves[0].starts_with("#version")) {
+      throw UnsupportedTokenizer{"it is damaged: the merge that starts with \"" +
+                                 printable(halves[0], 40) + "\" gives no token of the vocabulary"};
+    }
   }
 }
 
@@ -127,7 +130,6 @@ Json read_model(simdjson::ondemand::object fields, Bpe& bpe) {
     const std::string key{field.unescaped_key().value()};
     simdjson::ondemand::value value = field.value();
     if (key == "merges") {
-      read_merges(value, bpe);
       has_merges = true;
     } else if (key != "vocab") {
       model[key] = small_json(value);
@@ -145,6 +147,9 @@ Json read_model(simdjson::ondemand::object fields, Bpe& bpe) {
   if (has_text(model, "continuing_subword_prefix") || has_text(model, "end_of_word_suffix")) {
     throw UnsupportedTokenizer{"BPE with word prefixes or suffixes is not supported"};
   }
+  // In a second pass, as they may precede the vocabulary.
+  fields.reset().value();
+  read_merges(fields["merges"], bpe);
   bpe.options.whole_words_first = model.value("ignore_merges", false);
   bpe.options.byte_fallback = model.value("byte_fallback", false);
   bpe.options.fuse_unknown = model.value("fuse_unk", false);

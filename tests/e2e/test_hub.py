@@ -1,6 +1,7 @@
 """The Hugging Face client, against a stand-in for the hub."""
 
 import hashlib
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -58,14 +59,8 @@ def hub(tmp_path, monkeypatch):
     write_sessions(tmp_path / "trace.jsonl", sessions=2, turns=3)
     files = {MODEL_FILE: RANKS.read_bytes(), DATASET_FILE: (tmp_path / "trace.jsonl").read_bytes()}
     with Host(files) as storage, Host(files, storage) as front:
-        for name in [
-            "HF_HUB_CACHE",
-            "HUGGINGFACE_HUB_CACHE",
-            "HF_TOKEN",
-            "HF_TOKEN_PATH",
-            "HF_HUB_OFFLINE",
-        ]:
-            monkeypatch.delenv(name, raising=False)
+        for name in [name for name in os.environ if name.startswith(("HF_", "HUGGINGFACE_"))]:
+            monkeypatch.delenv(name)
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
         monkeypatch.setenv("HF_ENDPOINT", front.url + "/")
         monkeypatch.setenv("no_proxy", "127.0.0.1")

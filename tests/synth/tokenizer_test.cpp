@@ -109,6 +109,7 @@ TEST(TokenizerFile, AnUnusableOneNamesTheCauseAndTheServerOption) {
       {abc_file("", R"(, "normalizer": {"type": "Precompiled"})"), "Precompiled"},
       {abc_file("", R"(, "pre_tokenizer": {"type": "BertPreTokenizer"})"), "BertPreTokenizer"},
       {abc_file("", R"(, "pre_tokenizer": {"type": 3})"), "damaged"},
+      {R"({"model": {"merges": ["a b"], "vocab": {"a": 0, "b": 1}}})", "gives no token"},
       {abc_file().substr(0, 90), "cut short"},
       {R"({"model_max_length": 4096})", "not a tokenizer.json"},
       {"YQ== 0\nYg== 1\n", "2 ranks"},
