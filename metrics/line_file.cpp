@@ -12,6 +12,27 @@
 
 namespace reprise {
 
+namespace {
+
+bool held_by_another(int descriptor) {
+  return flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
+RunError still_written(const Path& path) {
+  return {fmt::format("a run is still writing {}", path.string()),
+          "Wait for it to end, or choose another folder."};
+}
+
+}  // namespace
+
+void refuse_if_being_written(const Path& path) {
+  const int descriptor = open(path.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+  if (descriptor < 0) return;
+  const bool held = held_by_another(descriptor);
+  close(descriptor);
+  if (held) throw still_written(path);
+}
+
 LineFile::LineFile(Path path, std::uintmax_t keep) : path_{std::move(path)}, size_{keep} {
   std::error_code ignored;
   if (path_.has_parent_path()) std::filesystem::create_directories(path_.parent_path(), ignored);
@@ -19,10 +40,9 @@ LineFile::LineFile(Path path, std::uintmax_t keep) : path_{std::move(path)}, siz
   if (descriptor_ < 0) {
     throw RunError{problem(errno), "Choose a folder that you can write to and that has room."};
   }
-  if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  if (held_by_another(descriptor_)) {
     close(descriptor_);
-    throw RunError{fmt::format("a run is still writing {}", path_.string()),
-                   "Wait for it to end, or choose another folder."};
+    throw still_written(path_);
   }
   std::filesystem::resize_file(path_, keep, ignored);  // A device has no size.
 }

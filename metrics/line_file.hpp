@@ -29,4 +29,7 @@ class LineFile {
   std::uintmax_t size_;
 };
 
+// Throws RunError if a LineFile, in any process, has the file open.
+void refuse_if_being_written(const Path& path);
+
 }  // namespace reprise

@@ -23,8 +23,12 @@ void check_repeats(const Repeats::Run& earlier, const Repeats::Run& later) {
                         : a.window != b.window                   ? "duration"
                         : a.models != b.models                   ? "model"
                         : a.corpus_checksum != b.corpus_checksum ? "corpus"
-                        : a.simulated != b.simulated             ? "kind of server"
-                                                                 : nullptr;
+                        : a.settings_json != b.settings_json || a.chips != b.chips
+                            ? "list of settings"
+                        : a.endpoint_type != b.endpoint_type           ? "API"
+                        : a.tokenizer_checksum != b.tokenizer_checksum ? "tokenizer"
+                        : a.simulated != b.simulated                   ? "kind of server"
+                                                                       : nullptr;
   if (differs == nullptr) return;
   throw InputError{{later.folder},
                    fmt::format("no repeat of {}: its {} differs", earlier.folder.string(), differs),

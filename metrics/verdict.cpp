@@ -19,14 +19,16 @@ double share_of(std::int64_t part, std::int64_t whole) {
   return ratio(static_cast<double>(part), static_cast<double>(whole)).value_or(0);
 }
 
-// No success began or finished its reply in the last 5% of a window of 15 minutes or more.
+// No success began or finished its reply in the last 5% of the window.
 bool fell_silent(const Measurements& measured, const RunInfo& run) {
-  if (run.ending != Ending::completed || run.window < 900s || !measured.window) return false;
+  if (run.ending != Ending::completed || run.window == 0s || !measured.window) return false;
   const Time late = measured.window->start + run.window - run.window / 20;
   return std::ranges::none_of(measured.successes, [&](const Sample& s) {
     return time_after(s, s.completion.value() >= 2 ? s.last_event_ms : s.first_token_ms) >= late;
   });
 }
+
+bool coverage_is_a_rule(const RunInfo& run) { return !run.scenario.empty() && run.window >= 900s; }
 
 std::string ending_words(const RunInfo& run) {
   if (run.ending == Ending::running) {
@@ -60,7 +62,7 @@ std::vector<InvalidReason> invalid_reasons(const Measurements& measured, const R
                                    "allowed. Raise its limit, or pass --max-context-length.",
                                    share_text(overflowed))});
   }
-  if (!run.scenario.empty() && fell_silent(measured, run)) {
+  if (coverage_is_a_rule(run) && fell_silent(measured, run)) {
     reasons.push_back({kCoverageReason, "No reply came in the last 5% of the window."});
   }
   return reasons;
@@ -131,8 +133,11 @@ void warn_of_failures(const Measurements& measured, Summary& summary) {
                     "run with more than 10%.",
                     share_text(failed)));
   }
-  if (summary.run.scenario.empty() && counts.cancelled > 0 && fell_silent(measured, summary.run)) {
-    summary.warnings.emplace_back("No reply came in the last 5% of the window.");
+  if (!coverage_is_a_rule(summary.run) && counts.cancelled > 0 &&
+      fell_silent(measured, summary.run)) {
+    summary.warnings.emplace_back(
+        "No reply came in the last 5% of the window, so the server may have hung. The rates above "
+        "end at its last reply.");
   }
   const double cut = share_of(counts.cancelled, counts.successes + counts.cancelled);
   if (cut > 0.05 && !summary.partial()) {
@@ -141,6 +146,24 @@ void warn_of_failures(const Measurements& measured, Summary& summary) {
                     "ones. Raise --benchmark-duration or --benchmark-grace-period.",
                     share_text(cut)));
   }
+}
+
+void warn_of_buffering(const Measurements& measured, Summary& summary) {
+  constexpr double kFewestTokens = 8;
+  constexpr double kLeastMsPerToken = 0.02;  // No engine decodes 50,000 tokens/s for one user.
+  std::int64_t long_enough = 0;
+  std::int64_t at_once = 0;
+  for (const Sample& sample : measured.successes) {
+    if (sample.output_tokens() < kFewestTokens) continue;
+    ++long_enough;
+    const double spread = sample.last_token_ms - sample.first_token_ms;
+    at_once += spread < kLeastMsPerToken * sample.output_tokens() ? 1 : 0;
+  }
+  if (share_of(at_once, long_enough) <= 0.5 || summary.run.simulated) return;
+  summary.warnings.push_back(fmt::format(
+      "{} of replies arrived all at once, so interactivity and TTFT are not the engine's. Turn off "
+      "buffering in any gateway or proxy before it.",
+      share_text(share_of(at_once, long_enough))));
 }
 
 void warn_of_tokens(Summary& summary) {
@@ -214,6 +237,7 @@ void warn_of_change(Summary& summary) {
 void judge(const Measurements& measured, Summary& summary) {
   summary.invalid_reasons = invalid_reasons(measured, summary.run);
   warn_of_delays(summary);
+  warn_of_buffering(measured, summary);
   warn_of_failures(measured, summary);
   warn_of_tokens(summary);
   warn_of_cache(summary);

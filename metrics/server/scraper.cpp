@@ -25,8 +25,8 @@ constexpr Duration kSearchPeriod = 10s;
 constexpr Duration kScrapeTimeout = 5s;
 
 struct MetricsUrl {
-  explicit MetricsUrl(std::string_view typed) {
-    std::string url{trimmed(typed)};
+  explicit MetricsUrl(const MetricsEndpoint& endpoint) : access{endpoint.access} {
+    std::string url{trimmed(endpoint.url)};
     if (url.find("://") == std::string::npos) url.insert(0, "http://");
     const std::size_t authority = url.find("://") + 3;
     const std::size_t path_at = std::min(url.find_first_of("/?#", authority), url.size());
@@ -62,6 +62,7 @@ struct MetricsUrl {
     return urls;
   }
 
+  Access access;
   std::string scheme, login, host, path, query;
 };
 
@@ -76,10 +77,10 @@ struct Scraped {
 // A thread for each URL, so that a slow endpoint does not delay the others' samples.
 class ServerScraper::Worker {
  public:
-  Worker(std::vector<std::string> urls, Access access, const Path& folder,
+  Worker(const std::vector<MetricsEndpoint>& endpoints, const Path& folder,
          ScrapeClock::time_point origin)
-      : access_{std::move(access)}, origin_{origin}, log_{folder} {
-    for (std::string& url : urls) threads_.emplace_back(&Worker::watch, this, std::move(url));
+      : origin_{origin}, log_{folder} {
+    for (const auto& endpoint : endpoints) threads_.emplace_back(&Worker::watch, this, endpoint);
   }
 
   void scrape_now() {
@@ -99,10 +100,10 @@ class ServerScraper::Worker {
   }
 
  private:
-  void watch(const std::string& typed) {
+  void watch(const MetricsEndpoint& endpoint) {
     become_background_thread();
     std::uint64_t served = 0;
-    const std::optional<MetricsUrl> url = search(MetricsUrl{typed}, served);
+    const std::optional<MetricsUrl> url = search(MetricsUrl{endpoint}, served);
     if (!url) return;
     bool hung = false;
     for (bool last = false; !last;) {
@@ -142,7 +143,8 @@ class ServerScraper::Worker {
 
   Scraped scrape(const MetricsUrl& url) const {
     const auto began = ScrapeClock::now();
-    const Fetched page = fetch({.url = url.full(), .access = access_, .timeout = kScrapeTimeout});
+    const Fetched page =
+        fetch({.url = url.full(), .access = url.access, .timeout = kScrapeTimeout});
     Scraped scraped{Time{began + (ScrapeClock::now() - began) / 2 - origin_}};
     if (!page.ok()) {
       scraped.error = page.status == 0 ? page.error : fmt::format("HTTP {}", page.status);
@@ -166,7 +168,6 @@ class ServerScraper::Worker {
     return !stopping_;
   }
 
-  Access access_;
   ScrapeClock::time_point origin_;
   SampleLog log_;
 
@@ -179,10 +180,10 @@ class ServerScraper::Worker {
   std::vector<std::thread> threads_;
 };
 
-ServerScraper::ServerScraper(std::vector<std::string> urls, Access access, const Path& folder,
+ServerScraper::ServerScraper(const std::vector<MetricsEndpoint>& endpoints, const Path& folder,
                              ScrapeClock::time_point origin) {
   try {
-    worker_ = std::make_unique<Worker>(std::move(urls), std::move(access), folder, origin);
+    worker_ = std::make_unique<Worker>(endpoints, folder, origin);
   } catch (const RunError& error) {
     note(fmt::format("The server's metrics are not kept: {}", error.what()));
   }

@@ -11,12 +11,17 @@
 
 namespace reprise {
 
+struct MetricsEndpoint {
+  std::string url;  // A server's root, or a full metrics URL.
+  Access access;
+};
+
 // Samples go to a file in `folder` as they are taken, where summarize() finds them. An endpoint
 // that is missing, or a file that cannot be written, never fails the run.
 class ServerScraper {
  public:
-  // Each URL is a server's root or a full metrics URL. `origin` is the run's Time{}.
-  ServerScraper(std::vector<std::string> urls, Access access, const Path& folder,
+  // `origin` is the run's Time{}.
+  ServerScraper(const std::vector<MetricsEndpoint>& endpoints, const Path& folder,
                 std::chrono::steady_clock::time_point origin);
   ServerScraper(const ServerScraper&) = delete;
   ServerScraper& operator=(const ServerScraper&) = delete;

@@ -43,6 +43,8 @@ void EventLoop::on_interrupt(std::function<void()> handler) {
   asio_->on_interrupt = std::move(handler);
   if (asio_->signals) return;
   asio_->signals.emplace(asio_->io, SIGINT, SIGTERM);
+  // A lost terminal too, except under nohup.
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) asio_->signals->add(SIGHUP);
   await_interrupt(*asio_);
 }
 

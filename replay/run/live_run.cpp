@@ -33,6 +33,8 @@ class LiveRun {
         })} {}
 
   void run() {
+    // Ctrl-C also ends a `tee` that reads our output, and the result must still be written.
+    std::signal(SIGPIPE, SIG_IGN);
     loop_->on_interrupt([this] {
       std::signal(SIGINT, SIG_DFL);
       std::signal(SIGTERM, SIG_DFL);
@@ -74,16 +76,18 @@ class LiveRun {
 
   void on_reply(std::uint64_t number, Reply reply) {
     progress_.count(reply, recorder_->status());
-    watch_for_outage(reply);
+    watch_for_outage(number, reply);
     recorder_->on_reply(number, std::move(reply));
     step();
   }
 
-  void watch_for_outage(const Reply& reply) {
+  void watch_for_outage(std::uint64_t number, const Reply& reply) {
     if (reply.headers) return outage_since_.reset();
     if (reply.outcome != Outcome::failed) return;
     if (!outage_since_) outage_since_ = reply.end;
     if (reply.end - *outage_since_ < settings_->outage_limit) return;
+    // An earlier request that is still open may well be streaming.
+    if (number != recorder_->first_unanswered()) return;
     recorder_->stop(reply.end, Ending::aborted,
                     fmt::format("the server has answered nothing for {:.0f} s ({}: {})",
                                 to_seconds(reply.end - *outage_since_), reply.failure.type,

@@ -114,6 +114,11 @@ void judge_failure(Server& server, const std::string& endpoint, const Reply& rep
         fmt::format("{} refused a small request with HTTP {} ({})", endpoint, failure.status, what),
         refusal_remedy(server, failure.status) + kSkipPreflight};
   }
+  if (failure.type == "not_streamed" || failure.type == "compressed_reply") {
+    throw RunError{
+        fmt::format("the replies of {} cannot be timed ({})", endpoint, what),
+        std::string{"Have it, and any gateway before it, stream plain events."} + kSkipPreflight};
+  }
   server.notes.push_back(
       fmt::format("A small request to {} failed before the load ({}).", endpoint, what));
 }

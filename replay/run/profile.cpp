@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <optional>
 
 #include "base/progress.hpp"
@@ -38,12 +39,22 @@ void announce(const RunInfo& info) {
   for (const std::string& warning : info.notes) note("Warning: " + warning);
 }
 
-std::vector<std::string> metrics_urls(const TargetSettings& settings, const Server& server) {
-  std::vector<std::string> urls;
-  urls.reserve(server.target.urls.size());
-  for (const Url& url : server.target.urls) urls.push_back(url.root());
-  urls.insert(urls.end(), settings.metrics_urls.begin(), settings.metrics_urls.end());
-  return urls;
+// Keys and headers go only to the hosts that they were given for.
+std::vector<MetricsEndpoint> metrics_endpoints(const TargetSettings& settings,
+                                               const Server& server) {
+  const std::vector<Url>& urls = server.target.urls;
+  std::vector<MetricsEndpoint> endpoints;
+  for (std::size_t i = 0; i < urls.size(); ++i)
+    endpoints.push_back({urls[i].root(), server.access(i)});
+  for (const std::string& typed : settings.metrics_urls) {
+    const std::string host = parse_url(typed, "/metrics").host;
+    Access access = settings.access;
+    if (std::none_of(urls.begin(), urls.end(), [&](const Url& url) { return url.host == host; })) {
+      access.headers.clear();
+    }
+    endpoints.push_back({typed, access});
+  }
+  return endpoints;
 }
 
 }  // namespace
@@ -54,6 +65,7 @@ Summary run_profile(const Corpus& corpus, const WorkloadSettings& workload,
   const std::size_t own_lanes = 1 + (info.concurrency - 1) / (ranks != nullptr ? ranks->size() : 1);
   reserve_descriptors(own_lanes);
   Server server = contact_server(target);
+  const std::vector<MetricsEndpoint> endpoints = metrics_endpoints(target, server);
   if (target.preflight) check_context(corpus, workload, server);
   const PromptText text = make_prompt_text(target, server, text_seed(workload, info));
   const RequestMaker requests{
@@ -67,7 +79,7 @@ Summary run_profile(const Corpus& corpus, const WorkloadSettings& workload,
   Recorder recorder{corpus, workload, info, folder};
   std::optional<ServerScraper> scraper;
   if (target.server_metrics) {
-    scraper.emplace(metrics_urls(target, server), server.access(0), folder, loop.origin());
+    scraper.emplace(endpoints, folder, loop.origin());
   }
   drive_live(loop, recorder, target, scraper ? &*scraper : nullptr, [&](Senders::Events events) {
     auto own = make_thread_senders(loop, requests, own_lanes, events.reply);

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "metrics/record_writer.hpp"
@@ -30,6 +30,7 @@ class Recorder {
   // Once for each Send, also for those that the driver cancels at Stage::over.
   void on_reply(std::uint64_t number, Reply reply);
   std::size_t unanswered() const { return in_flight_.size(); }
+  std::uint64_t first_unanswered() const { return in_flight_.begin()->first; }
   Tokens reusable(std::uint64_t number) const { return in_flight_.at(number).reusable; }
 
   // Ends the run early. The first reason given stands, except that an abort replaces an interrupt.
@@ -60,7 +61,7 @@ class Recorder {
   UnlimitedCache unlimited_;
   RecordWriter writer_;
   std::vector<Send> sends_;
-  std::unordered_map<std::uint64_t, InFlight> in_flight_;
+  std::map<std::uint64_t, InFlight> in_flight_;
   Failure last_failure_;
   // Kept out of info_ until the end, so that a run killed while it drains is still `running`.
   Ending ending_ = Ending::completed;

@@ -10,7 +10,9 @@
 
 #include "base/error.hpp"
 #include "base/progress.hpp"
+#include "metrics/line_file.hpp"
 #include "metrics/page/run_page.hpp"
+#include "metrics/record_writer.hpp"
 
 namespace reprise {
 namespace {
@@ -29,6 +31,9 @@ void set_earlier_result_aside(const Path& folder) {
     if (is_result_file(entry.path().filename())) files.push_back(entry.path());
   }
   if (files.empty()) return;
+  for (const Path& file : files) {
+    refuse_if_being_written(fs::is_directory(file) ? file / kRecordsFile : file);
+  }
   // Two levels down, where InferenceX's scripts do not look for results.
   int number = 1;
   const auto aside = [&] { return folder / "earlier" / std::to_string(number); };

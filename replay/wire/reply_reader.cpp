@@ -9,7 +9,6 @@
 #include "replay/wire/answer.hpp"
 
 namespace reprise {
-namespace {
 
 // One HTTP message: Beast finds its body, which goes straight to the answer.
 class ReplyFraming final : public boost::beast::http::basic_parser<false> {
@@ -63,8 +62,6 @@ class ReplyFraming final : public boost::beast::http::basic_parser<false> {
   void on_chunk_header_impl(std::uint64_t, Text, Error&) override {}
   void on_finish_impl(Error&) override {}
 };
-
-}  // namespace
 
 class ReplyReader::Http {
  public:

@@ -63,6 +63,7 @@ class Mock(ThreadingHTTPServer):
         self.answer = obey
         self.models = [{"id": "mock"}]
         self.requests = []
+        self.lookups = []
         self.connections = 0
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -79,6 +80,7 @@ class MockHandler(BaseHTTPRequestHandler):
         self.server.connections += 1
 
     def do_GET(self):
+        self.server.lookups.append((self.path, self.headers["Authorization"]))
         listed = self.path.endswith("/v1/models") and self.server.models
         self.reply(*((200, json.dumps({"data": listed})) if listed else (404, "{}")))
 

@@ -39,7 +39,7 @@ def assert_each_request_has_one_record(folder):
 
 
 @pytest.mark.sanitized
-@pytest.mark.parametrize("which", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("which", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_leaves_a_full_result_marked_partial(command, tmp_path, which):
     with long_run(command) as run:
         wait_for_records(tmp_path / "out/profile_export.jsonl")
@@ -48,6 +48,23 @@ def test_a_signal_leaves_a_full_result_marked_partial(command, tmp_path, which):
     assert run.returncode == 1
     assert "run_cancelled" in summary(tmp_path / "out")["metadata"]["submission_invalid_reasons"]
     assert_each_request_has_one_record(tmp_path / "out")
+
+
+def test_the_result_is_written_when_the_reader_of_the_output_is_gone(command, tmp_path):
+    with long_run(command, stderr=subprocess.STDOUT) as run:
+        wait_for_records(tmp_path / "out/profile_export.jsonl")
+        run.stdout.close()
+        run.send_signal(signal.SIGINT)
+        run.wait(60)
+    assert summary(tmp_path / "out")["was_cancelled"]
+
+
+def test_a_folder_that_another_run_is_writing_is_refused(command, tmp_path):
+    with long_run(command):
+        wait_for_records(tmp_path / "out/profile_export.jsonl")
+        second = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    assert "still writing" in second.stderr
+    assert not (tmp_path / "out/earlier").exists()
 
 
 @pytest.fixture

@@ -173,6 +173,17 @@ def test_checks_before_the_load_say_what_to_do(profile, mock, answer, status, ad
     assert status == 0 or len(mock.requests) == 1
 
 
+def test_a_key_goes_to_no_other_host_than_the_servers(profile, mock):
+    other = mock.url.replace("127.0.0.1", "localhost") + "/other/metrics"
+    profile("--api-key", "sk-dummy", "--server-metrics", other, "--benchmark-duration", 0.2)
+    assert dict(mock.lookups)["/metrics"] == "Bearer sk-dummy"
+    assert dict(mock.lookups)["/other/metrics"] is None
+
+
+def test_replies_that_a_gateway_buffers_get_a_warning(profile):
+    assert "arrived all at once" in profile("--benchmark-duration", 0.5).stdout
+
+
 def test_an_unknown_model_is_refused_with_the_known_ones(profile, mock):
     mock.answer = lambda _: (404, '{"error":"no such model"}')
     assert "that it serves: mock" in profile("--model", "other", status=1).stderr

@@ -142,6 +142,8 @@ TargetSettings TargetFlags::settings(WorkloadSettings& workload) const {
     throw InputError{"only completions take --token-ids", "Add --endpoint-type completions."};
   }
   if (settings.threads > 1024) throw InputError{"--threads is above 1,024", "Give fewer."};
+  // Or a missing file would show as a server that does not answer.
+  if (!settings.access.ca_file.empty()) read_file(settings.access.ca_file);
   add_api_key(settings, api_key_);
   read_harness_variables(settings, workload);
   std::vector<std::string>& names = settings.session_headers;

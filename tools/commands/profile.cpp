@@ -30,18 +30,24 @@ int repeat_profile(const ProfileOptions& options, const Path& folder, WorkloadSe
                    const std::function<Summary(const WorkloadSettings&, const Path&)>& run_once) {
   std::vector<Path> folders;
   claim_result_folder(folder);
-  for (std::size_t run = 1; run <= options.runs; ++run) {
-    note(fmt::format("Run {} of {}", run, options.runs));
-    folders.push_back(folder / fmt::format("run_{:04}", run));
-    const Summary summary = run_once(workload, folders.back());
-    note(summary_screen(summary));
-    if (summary.partial()) break;
-    workload.seed += options.vary_seed ? 1 : 0;
+  try {
+    for (bool whole = true; whole && folders.size() < options.runs;) {
+      note(fmt::format("Run {} of {}", folders.size() + 1, options.runs));
+      const Path into = folder / fmt::format("run_{:04}", folders.size() + 1);
+      const Summary summary = run_once(workload, into);
+      folders.push_back(into);
+      note(summary_screen(summary));
+      whole = !summary.partial();
+      workload.seed += options.vary_seed ? 1 : 0;
+    }
+  } catch (const RunError& error) {
+    if (folders.empty()) throw;
+    note(error.what());
   }
   const Repeats repeats = summarize_runs(folders);
   fmt::print("{}", options.json ? repeats_json(repeats) : repeats_screen(repeats));
   write_file(folder / "profile_export_runs.json", repeats_json(repeats));
-  return repeats.exit_status();
+  return folders.size() < options.runs ? 1 : repeats.exit_status();
 }
 
 int run_profile_command(const ProfileOptions& options) {
