@@ -14,6 +14,8 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 
 # Fused multiply-add would make seeded output differ between processors.
 add_compile_options(-ffp-contract=off -Wall -Wextra)
+# No path of this machine ends up in the program, and checkouts share their ccache entries.
+add_compile_options(-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
 # Designated initializers leave members at their defaults on purpose.
 add_compile_options(-Wno-missing-field-initializers)
 # g++ 12 reports overlap in plain std::string concatenation (GCC bug 105329).

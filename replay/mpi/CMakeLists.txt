@@ -1,3 +1,6 @@
+add_library(reprise_transport INTERFACE)
+reprise_share_headers(reprise_transport INTERFACE)
+
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)
 if(NOT MPI_CXX_FOUND)
@@ -6,7 +9,6 @@ if(NOT MPI_CXX_FOUND)
 endif()
 
 add_library(reprise_mpi MODULE transport.cpp)
-target_include_directories(reprise_mpi PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(reprise_mpi PRIVATE MPI::MPI_CXX)
+target_link_libraries(reprise_mpi PRIVATE reprise_transport MPI::MPI_CXX)
 set_target_properties(reprise_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS reprise_mpi DESTINATION lib/reprise COMPONENT mpi)

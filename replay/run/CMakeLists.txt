@@ -1,1 +1,1 @@
-reprise_part(run USES net schedule metrics LIBRARIES yaml-cpp ${CMAKE_DL_LIBS})
+reprise_part(run USES net schedule metrics transport LIBRARIES yaml-cpp ${CMAKE_DL_LIBS})

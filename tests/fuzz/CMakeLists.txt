@@ -2,6 +2,7 @@
 function(reprise_fuzzer name part)
   add_executable(fuzz_${name} ${name}.cpp)
   target_link_libraries(fuzz_${name} PRIVATE reprise_${part})
+  reprise_share_headers(fuzz_${name} PRIVATE)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
 endfunction()
 
