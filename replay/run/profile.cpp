@@ -11,6 +11,7 @@
 #include "replay/run/live_run.hpp"
 #include "replay/run/preflight.hpp"
 #include "replay/run/ranks/lead.hpp"
+#include "replay/run/scenario.hpp"
 
 namespace reprise {
 namespace {
@@ -70,6 +71,11 @@ Summary run_profile(const Corpus& corpus, const WorkloadSettings& workload,
   const PromptText text = make_prompt_text(target, server, text_seed(workload, info));
   const RequestMaker requests{
       &corpus, &target, &server, text.pool.get(), Identity{info.salt}, workload.window.cache_bust};
+  if (text.tokenizer == "builtin" && !server.simulated) {
+    WorkloadSettings approximate = workload;
+    break_lock(approximate, "the model's own tokenizer (--tokenizer)");
+    info.broken_locks = approximate.broken_locks;
+  }
   if (target.preflight) probe_server(requests, server);
   describe_target(info, target, server, text);
   announce(info);

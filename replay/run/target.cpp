@@ -88,9 +88,12 @@ std::unique_ptr<Tokenizer> choose_tokenizer(const TargetSettings& settings, Serv
     throw InputError{fmt::format("{} has no /tokenize route that works", root),
                      "Give --tokenizer the model's Hugging Face name, folder or tokenizer.json."};
   }
-  if (model.find('/') != std::string::npos) {
+  try {
     name = model;
-    return load_tokenizer(model, settings.tokenizer_revision);
+    if (model.find('/') != std::string::npos)
+      return load_tokenizer(model, settings.tokenizer_revision);
+  } catch (const InputError& error) {
+    note(error.what());  // A served name need not be that of a folder or a public model.
   }
   server.notes.emplace_back(
       "Prompt lengths are approximate: the server has no /tokenize and no tokenizer was named. "
