@@ -93,7 +93,8 @@ std::string run_answer(const Summary& s) {
     out += fmt::format(" and {} failed", with_commas(static_cast<double>(s.counts.errors)));
   }
   out += fmt::format(" at concurrency {}", s.run.concurrency);
-  if (h.total_tokens_per_s.value) out += ", for " + figure_text(h.total_tokens_per_s.value) + " tokens/s";
+  if (h.total_tokens_per_s.value)
+    out += ", for " + figure_text(h.total_tokens_per_s.value) + " tokens/s";
   if (!h.interactivity_p90.value || !h.ttft_p90_ms.value) return out + ".";
   return out +
          fmt::format(
@@ -147,8 +148,7 @@ void add_time_charts(page::Page& out, const RunDrawing& drawing, const Summary& 
   const page::RunSeries& series = drawing.series;
   const auto chart = [&](const char* title, const char* caption, const page::Axis& y,
                          const std::vector<page::Series>& lines) {
-    out.parts.emplace_back(
-        page::Chart{title, caption, {"Time", "s"}, y, lines, drawing.bands});
+    out.parts.emplace_back(page::Chart{title, caption, {"Time", "s"}, y, lines, drawing.bands});
   };
   const auto server = [&](std::optional<double> ServerSlice::*field, double scale = 1) {
     return server_points(s.server.slices, field, scale);

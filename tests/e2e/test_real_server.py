@@ -110,7 +110,8 @@ http {{
   server {{
     listen 127.0.0.1:{0} ssl; listen 127.0.0.1:{1} ssl;
     ssl_certificate cert.pem; ssl_certificate_key key.pem;
-    location /llm/ {{ proxy_pass http://127.0.0.1:{2}/; proxy_buffering off; proxy_http_version 1.1; }}
+    proxy_buffering off; proxy_http_version 1.1;
+    location /llm/ {{ proxy_pass http://127.0.0.1:{2}/; }}
   }}
 }}
 """
