@@ -4,8 +4,8 @@
 #include "metrics/compare/comparison_page.hpp"
 #include "metrics/page/plain.hpp"
 #include "metrics/page/run_page.hpp"
-#include "replay/run/cache_output.hpp"
-#include "replay/run/cache_saved.hpp"
+#include "replay/run/cache/cache_output.hpp"
+#include "replay/run/cache/cache_saved.hpp"
 #include "replay/run/sweep/sweep_page.hpp"
 
 namespace reprise {

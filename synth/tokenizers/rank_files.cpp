@@ -1,12 +1,11 @@
 // Vocabularies whose ids are merge ranks: tiktoken's text files and Mistral's tekken.json.
 #include <fmt/core.h>
-#include <openssl/evp.h>
 #include <simdjson.h>
 
-#include <algorithm>
 #include <charconv>
 #include <memory>
 
+#include "base/base64.hpp"
 #include "synth/tokenizers/bpe.hpp"
 #include "synth/tokenizers/formats.hpp"
 #include "synth/tokenizers/pattern.hpp"
@@ -51,17 +50,6 @@ std::string tiktoken_pattern(std::size_t ranks) {
   }
 }
 
-// Empty if `text` is not base64.
-std::string from_base64(std::string_view text) {
-  std::string bytes(text.size(), '\0');
-  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                   reinterpret_cast<const unsigned char*>(text.data()),
-                                   static_cast<int>(text.size()));
-  const int padding = text.ends_with("==") ? 2 : text.ends_with('=') ? 1 : 0;
-  bytes.resize(std::max(0, size - padding));
-  return bytes;
-}
-
 std::shared_ptr<Bpe> ranked_bpe() {
   auto bpe = std::make_shared<Bpe>();
   bpe->options = {.ids_are_ranks = true, .whole_words_first = true};
@@ -84,7 +72,7 @@ Encoder read_tiktoken(Source& source) {
   const auto bpe = ranked_bpe();
   while (const auto line = source.next_line()) {
     const std::string_view text = line->text;
-    const std::string token = from_base64(text.substr(0, text.find_first_of(" \t")));
+    const std::string token = from_base64(text.substr(0, text.find_first_of(" \t"))).value_or("");
     const char* const end = text.data() + text.size();
     TokenId rank = -1;
     const auto parsed = std::from_chars(text.data() + (text.find_last_of(" \t") + 1), end, rank);
@@ -111,7 +99,10 @@ Encoder read_tekken(Source& source) {
   const auto bpe = ranked_bpe();
   for (simdjson::ondemand::object entry : document["vocab"]) {
     const std::uint64_t id = specials + std::uint64_t{entry["rank"]};
-    if (id < size) bpe->add_token(from_base64(entry["token_bytes"]), static_cast<TokenId>(id));
+    if (id >= size) continue;
+    const auto token = from_base64(entry["token_bytes"]);
+    if (!token) throw tokenizer_error(source.where(), "a token's bytes are not base64");
+    bpe->add_token(*token, static_cast<TokenId>(id));
   }
   return ranked_encoder(bpe, pattern);
 }

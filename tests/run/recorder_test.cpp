@@ -7,8 +7,8 @@
 
 #include "base/error.hpp"
 #include "base/json.hpp"
+#include "replay/run/live/request_options.hpp"
 #include "replay/run/ranks/letter.hpp"
-#include "replay/run/request_options.hpp"
 #include "replay/run/scenario.hpp"
 #include "tests/schedule/rig.hpp"
 #include "tests/support/files.hpp"

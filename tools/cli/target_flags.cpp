@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "replay/run/request_options.hpp"
+#include "replay/run/live/request_options.hpp"
 #include "replay/run/scenario.hpp"
 
 namespace reprise {

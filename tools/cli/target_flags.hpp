@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "replay/run/target.hpp"
+#include "replay/run/live/target.hpp"
 #include "replay/run/workload.hpp"
 #include "tools/cli/flags.hpp"
 

@@ -1,4 +1,4 @@
-#include "replay/run/demo.hpp"
+#include "replay/run/live/demo.hpp"
 
 #include <memory>
 

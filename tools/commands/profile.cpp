@@ -1,4 +1,4 @@
-#include "replay/run/profile.hpp"
+#include "replay/run/live/profile.hpp"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 
 #include "base/progress.hpp"
 #include "metrics/repeats.hpp"
-#include "replay/run/dry_run.hpp"
+#include "replay/run/live/dry_run.hpp"
 #include "replay/run/ranks/follow.hpp"
 #include "replay/run/result_folder.hpp"
 #include "tools/cli/command.hpp"

@@ -1,11 +1,11 @@
-#include "replay/run/simulate.hpp"
+#include "replay/run/simulated/simulate.hpp"
 
 #include <fmt/core.h>
 
 #include <memory>
 
 #include "base/progress.hpp"
-#include "replay/run/calibrate.hpp"
+#include "replay/run/simulated/calibrate.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/engine_flags.hpp"
 #include "tools/cli/print_result.hpp"

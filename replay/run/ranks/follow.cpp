@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "metrics/record_writer.hpp"
-#include "replay/run/preflight.hpp"
+#include "replay/run/live/preflight.hpp"
+#include "replay/run/live/senders.hpp"
 #include "replay/run/result_folder.hpp"
-#include "replay/run/senders.hpp"
 
 namespace reprise {
 namespace {

@@ -1,8 +1,8 @@
 // The side of every rank but 0: it sends what it is dealt, and keeps its own copy of the records.
 #pragma once
 
+#include "replay/run/live/target.hpp"
 #include "replay/run/ranks/ranks.hpp"
-#include "replay/run/target.hpp"
 #include "replay/run/workload.hpp"
 
 namespace reprise {

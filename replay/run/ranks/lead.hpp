@@ -4,9 +4,9 @@
 
 #include <memory>
 
+#include "replay/run/live/senders.hpp"
 #include "replay/run/ranks/ranks.hpp"
 #include "replay/run/recorder.hpp"
-#include "replay/run/senders.hpp"
 
 namespace reprise {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/files.hpp"
-#include "replay/run/target.hpp"
+#include "replay/run/live/target.hpp"
 
 namespace reprise {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "replay/run/target.hpp"
+#include "replay/run/live/target.hpp"
 
 namespace reprise {
 

@@ -7,8 +7,8 @@
 
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "replay/run/profile.hpp"
-#include "replay/run/simulate.hpp"
+#include "replay/run/live/profile.hpp"
+#include "replay/run/simulated/simulate.hpp"
 #include "replay/run/sweep/cache_reset.hpp"
 
 namespace reprise {

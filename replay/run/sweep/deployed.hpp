@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "metrics/summary.hpp"
+#include "replay/run/live/target.hpp"
 #include "replay/run/sweep/study.hpp"
-#include "replay/run/target.hpp"
 #include "replay/run/workload.hpp"
 
 namespace reprise {

@@ -3,10 +3,10 @@
 
 #include <vector>
 
+#include "replay/run/live/target.hpp"
 #include "replay/run/sweep/search.hpp"
 #include "replay/run/sweep/study.hpp"
 #include "replay/run/sweep/sweep_result.hpp"
-#include "replay/run/target.hpp"
 #include "replay/run/workload.hpp"
 
 namespace reprise {

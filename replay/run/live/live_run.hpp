@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "metrics/server/scraper.hpp"
+#include "replay/run/live/senders.hpp"
 #include "replay/run/recorder.hpp"
-#include "replay/run/senders.hpp"
 
 namespace reprise {
 

@@ -5,7 +5,7 @@
 
 #include "base/text.hpp"
 #include "metrics/page/plain.hpp"
-#include "replay/run/cache_output.hpp"
+#include "replay/run/cache/cache_output.hpp"
 
 namespace reprise {
 namespace {

@@ -1,4 +1,4 @@
-#include "replay/run/calibrate.hpp"
+#include "replay/run/simulated/calibrate.hpp"
 
 #include <fmt/core.h>
 
@@ -12,7 +12,7 @@
 #include "metrics/run_info.hpp"
 #include "replay/engine/cache/study.hpp"
 #include "replay/engine/calibration.hpp"
-#include "replay/run/cache_run.hpp"
+#include "replay/run/cache/cache_run.hpp"
 
 namespace reprise {
 namespace {

@@ -1,4 +1,4 @@
-#include "replay/run/cache.hpp"
+#include "replay/run/cache/cache.hpp"
 
 #include <fmt/core.h>
 
@@ -9,7 +9,7 @@
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "metrics/run_info.hpp"
-#include "replay/run/cache_run.hpp"
+#include "replay/run/cache/cache_run.hpp"
 
 namespace reprise {
 namespace {

@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.hpp"
-#include "replay/run/cache_output.hpp"
+#include "replay/run/cache/cache_output.hpp"
 
 namespace reprise {
 namespace {

@@ -1,4 +1,4 @@
-#include "replay/run/profile.hpp"
+#include "replay/run/live/profile.hpp"
 
 #include <fmt/format.h>
 
@@ -8,8 +8,8 @@
 #include "base/progress.hpp"
 #include "base/random.hpp"
 #include "base/text.hpp"
-#include "replay/run/live_run.hpp"
-#include "replay/run/preflight.hpp"
+#include "replay/run/live/live_run.hpp"
+#include "replay/run/live/preflight.hpp"
 #include "replay/run/ranks/lead.hpp"
 #include "replay/run/scenario.hpp"
 

@@ -1,4 +1,4 @@
-#include "replay/run/progress_line.hpp"
+#include "replay/run/live/progress_line.hpp"
 
 #include <fmt/core.h>
 

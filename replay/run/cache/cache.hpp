@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "replay/engine/cache/study.hpp"
-#include "replay/run/cache_order.hpp"
+#include "replay/run/cache/cache_order.hpp"
 #include "traces/corpus.hpp"
 
 namespace reprise {

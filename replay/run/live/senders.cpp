@@ -1,4 +1,4 @@
-#include "replay/run/senders.hpp"
+#include "replay/run/live/senders.hpp"
 
 #include <sched.h>
 
@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "replay/run/loop_watch.hpp"
+#include "replay/run/live/loop_watch.hpp"
 
 namespace reprise {
 namespace {

@@ -1,4 +1,4 @@
-#include "replay/run/target.hpp"
+#include "replay/run/live/target.hpp"
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -11,7 +11,7 @@
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "replay/net/server.hpp"
-#include "replay/run/request_options.hpp"
+#include "replay/run/live/request_options.hpp"
 #include "replay/wire/headers.hpp"
 
 namespace reprise {

@@ -8,7 +8,7 @@
 
 #include "metrics/run_info.hpp"
 #include "replay/net/event_loop.hpp"
-#include "replay/run/requests.hpp"
+#include "replay/run/live/requests.hpp"
 
 namespace reprise {
 

@@ -1,4 +1,4 @@
-#include "replay/run/live_run.hpp"
+#include "replay/run/live/live_run.hpp"
 
 #include <fmt/core.h>
 
@@ -8,7 +8,7 @@
 
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "replay/run/progress_line.hpp"
+#include "replay/run/live/progress_line.hpp"
 
 namespace reprise {
 namespace {

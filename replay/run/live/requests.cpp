@@ -1,4 +1,4 @@
-#include "replay/run/requests.hpp"
+#include "replay/run/live/requests.hpp"
 
 #include <fmt/core.h>
 

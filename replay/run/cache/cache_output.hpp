@@ -4,7 +4,7 @@
 #include <string>
 
 #include "metrics/page/page.hpp"
-#include "replay/run/cache.hpp"
+#include "replay/run/cache/cache.hpp"
 
 namespace reprise {
 

@@ -1,4 +1,4 @@
-#include "replay/run/cache_run.hpp"
+#include "replay/run/cache/cache_run.hpp"
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>

@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "replay/run/requests.hpp"
+#include "replay/run/live/requests.hpp"
 #include "replay/run/workload.hpp"
 
 namespace reprise {

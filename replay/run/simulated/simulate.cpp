@@ -1,4 +1,4 @@
-#include "replay/run/simulate.hpp"
+#include "replay/run/simulated/simulate.hpp"
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>

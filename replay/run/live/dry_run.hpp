@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "replay/run/target.hpp"
+#include "replay/run/live/target.hpp"
 #include "replay/run/workload.hpp"
 
 namespace reprise {

@@ -1,4 +1,4 @@
-#include "replay/run/cache_saved.hpp"
+#include "replay/run/cache/cache_saved.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -6,7 +6,7 @@
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "metrics/run_info.hpp"
-#include "replay/run/cache_output.hpp"
+#include "replay/run/cache/cache_output.hpp"
 
 namespace reprise {
 namespace {

@@ -1,4 +1,4 @@
-#include "replay/run/dry_run.hpp"
+#include "replay/run/live/dry_run.hpp"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/text.hpp"
-#include "replay/run/request_options.hpp"
-#include "replay/run/requests.hpp"
+#include "replay/run/live/request_options.hpp"
+#include "replay/run/live/requests.hpp"
 
 namespace reprise {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "replay/run/cache.hpp"
+#include "replay/run/cache/cache.hpp"
 
 namespace reprise {
 

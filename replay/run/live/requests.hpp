@@ -4,7 +4,7 @@
 #include <string>
 
 #include "replay/run/identity.hpp"
-#include "replay/run/target.hpp"
+#include "replay/run/live/target.hpp"
 #include "traces/corpus.hpp"
 
 namespace reprise {

@@ -1,4 +1,4 @@
-#include "replay/run/cache_order.hpp"
+#include "replay/run/cache/cache_order.hpp"
 
 #include <algorithm>
 #include <functional>

@@ -1,11 +1,11 @@
-#include "replay/run/demo.hpp"
+#include "replay/run/live/demo.hpp"
 
 #include <fmt/core.h>
 
 #include <thread>
 
 #include "replay/net/server.hpp"
-#include "replay/run/profile.hpp"
+#include "replay/run/live/profile.hpp"
 #include "traces/generate.hpp"
 
 namespace reprise {

@@ -1,4 +1,4 @@
-#include "replay/run/preflight.hpp"
+#include "replay/run/live/preflight.hpp"
 
 #include <fmt/format.h>
 #include <sys/resource.h>

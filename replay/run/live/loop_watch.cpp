@@ -1,4 +1,4 @@
-#include "replay/run/loop_watch.hpp"
+#include "replay/run/live/loop_watch.hpp"
 
 #include <algorithm>
 #include <ctime>

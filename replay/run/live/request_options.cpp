@@ -1,4 +1,4 @@
-#include "replay/run/request_options.hpp"
+#include "replay/run/live/request_options.hpp"
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
