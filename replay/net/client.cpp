@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "replay/net/client_socket.hpp"
-#include "replay/net/poller.hpp"
 #include "replay/wire/headers.hpp"
 #include "replay/wire/reply_reader.hpp"
 
@@ -21,10 +20,16 @@ struct Client::State {
   static constexpr std::size_t kSliceBytes = std::size_t{64} << 10;
   static constexpr Duration kTimerGrain = std::chrono::milliseconds{20};
 
-  using Interest = Poller::Interest;
+  using Interest = EventLoop::Interest;
   struct Exchange;
 
-  struct Link {
+  struct Link final : EventLoop::Watcher {
+    explicit Link(State& owner) : client{&owner} {}
+    void on_ready(bool readable, bool writable) override {
+      client->on_ready(*this, readable, writable);
+    }
+
+    State* client;
     ClientSocket socket;
     std::size_t url = 0;
     Exchange* exchange = nullptr;  // Null while the link is idle.
@@ -62,11 +67,7 @@ struct Client::State {
       : loop{event_loop},
         api{*target.api},
         timeouts{target.timeouts},
-        poller{loop,
-               [this](void* link, bool readable, bool writable) {
-                 on_ready(*static_cast<Link*>(link), readable, writable);
-               },
-               [this] { after_poll(); }},
+        after_poll{loop, [this] { work(); }},
         timer{loop, [this] { check_deadlines(); }} {
     for (const Url& url : target.urls) {
       origins.push_back({url, RequestHead{url, api, target.access}, resolve_host(url)});
@@ -80,7 +81,7 @@ struct Client::State {
     x.reply.start = loop.now();
     x.reader.emplace(api, x.reply);
     unstarted.push_back(&x);
-    poller.poll_soon();
+    work_soon();
   }
 
   void on_ready(Link& link, bool readable, bool writable) {
@@ -91,7 +92,11 @@ struct Client::State {
     if (readable && x.step != Step::handshake) receive(x);
   }
 
-  void after_poll() {
+  void work_soon() {
+    if (!after_poll.is_set()) after_poll.set(loop.now());
+  }
+
+  void work() {
     while (!ended.empty()) {
       Exchange& x = ended.front();
       x.call.done(std::move(x.reply));
@@ -110,7 +115,7 @@ struct Client::State {
       x.reply.start = loop.now();
       begin(x);
     }
-    if (!chores.empty() || !unstarted.empty() || !ended.empty()) poller.poll_soon();
+    if (!chores.empty() || !unstarted.empty()) work_soon();
   }
 
   void do_chore(Exchange& x) {
@@ -126,11 +131,12 @@ struct Client::State {
   void queue(Exchange& x) {
     if (x.link) watch(*x.link, x.step == Step::handshake ? Interest::errors : Interest::reads);
     if (!std::exchange(x.queued, true)) chores.push_back(&x);
+    work_soon();
   }
 
   void watch(Link& link, Interest interest) {
     if (std::exchange(link.interest, interest) == interest) return;
-    poller.change(link.socket.descriptor(), &link, interest);
+    loop.change(link.socket.descriptor(), link, interest);
   }
 
   void begin(Exchange& x) {
@@ -155,12 +161,12 @@ struct Client::State {
     x.address = x.addresses_tried++ == 0 ? origin.preferred : (x.address + 1) % count;
     x.clock.connect_share = static_cast<double>(x.addresses_tried) / static_cast<double>(count);
     x.step = Step::connect;
-    x.link = std::make_unique<Link>();
+    x.link = std::make_unique<Link>(*this);
     Link& link = *x.link;
     link.url = x.call.url;
     link.exchange = &x;
     Io result = link.socket.start_connect(origin.addresses[x.address]);
-    if (result != Io::failed && !poller.watch(link.socket.descriptor(), &link)) {
+    if (result != Io::failed && !loop.watch(link.socket.descriptor(), link)) {
       result = link.socket.fail_to_connect(errno);
     }
     if (result == Io::failed) return try_next_address(x, link.socket.failure());
@@ -279,6 +285,7 @@ struct Client::State {
     x.reply.failure.message = origin.head.without_secrets(std::move(x.reply.failure.message));
     if (x.queued) chores.erase(std::ranges::find(chores, &x));
     ended.splice(ended.end(), active, x.self);
+    work_soon();
   }
 
   // Deadlines that only move later need no call: the timer finds that out when it fires.
@@ -304,7 +311,6 @@ struct Client::State {
       }
     }
     wake_by(std::max(next, now + kTimerGrain));
-    poller.poll_soon();
   }
 
   void cancel_all() {
@@ -312,13 +318,12 @@ struct Client::State {
     for (Exchange* x : std::exchange(chores, {})) x->queued = false;
     unstarted.clear();
     while (!active.empty()) fail(active.front(), cancelled, Outcome::cancelled);
-    poller.poll_soon();
   }
 
   EventLoop& loop;
   const Api& api;
   Timeouts timeouts;
-  Poller poller;
+  Timer after_poll;
   Timer timer;
   Time timer_due = Time::max();
   std::shared_ptr<SSL_CTX> tls;

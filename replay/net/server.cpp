@@ -1,7 +1,12 @@
 #include "replay/net/server.hpp"
 
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <boost/asio/steady_timer.hpp>
 #include <fmt/core.h>
 
+#include <chrono>
+#include <csignal>
 #include <unordered_map>
 #include <utility>
 
@@ -14,15 +19,21 @@ namespace reprise {
 
 class EngineServer::State {
  public:
-  State(EventLoop& loop, const EngineProfile& profile, const std::string& host, int port)
-      : loop_{&loop},
-        engine_{profile, /*seed=*/0},
-        timer_{loop, [this] { catch_up(); }},
-        listener_{loop, host, port, [this](const ServedRequest& request, const Caller& client) {
+  State(const EngineProfile& profile, const std::string& host, int port)
+      : engine_{profile, /*seed=*/0},
+        listener_{io_, host, port, [this](const ServedRequest& request, const Caller& client) {
                     serve(request, client);
                   }} {}
 
   int port() const { return listener_.port(); }
+  void run() { io_.run(); }
+  void stop() { io_.stop(); }
+
+  void stop_on_interrupt() {
+    signals_.add(SIGINT);
+    signals_.add(SIGTERM);
+    signals_.async_wait([this](boost::system::error_code, int) { stop(); });
+  }
 
  private:
   using Caller = std::shared_ptr<Responder>;
@@ -32,6 +43,8 @@ class EngineServer::State {
   };
 
   static constexpr std::string_view kJson = "application/json";
+
+  Time now() const { return Time{std::chrono::steady_clock::now() - origin_}; }
 
   void serve(const ServedRequest& request, const Caller& client) {
     try {
@@ -67,7 +80,7 @@ class EngineServer::State {
 
   void generate(const std::string& body, bool chat, const Caller& client) {
     // The profile prices the reading of a request, so the time that we take over it is not added.
-    const Time arrival = loop_->now();
+    const Time arrival = now();
     Generation generation = reader_.generation(body, chat);
     const std::uint64_t id = next_id_++;
     const Tokens prompt{std::ssize(generation.prompt)};
@@ -88,9 +101,14 @@ class EngineServer::State {
 
   void catch_up() {
     emissions_.clear();
-    engine_.advance(loop_->now(), emissions_);
+    engine_.advance(now(), emissions_);
     for (const Emission& emission : emissions_) deliver(emission);
-    if (const auto due = engine_.next_wakeup()) timer_.set(*due);
+    const auto due = engine_.next_wakeup();
+    if (!due) return;
+    timer_.expires_at(origin_ + due->time_since_epoch());
+    timer_.async_wait([this](boost::system::error_code replaced) {
+      if (!replaced) catch_up();
+    });
   }
 
   void deliver(const Emission& emission) {
@@ -106,22 +124,26 @@ class EngineServer::State {
     pending_.erase(emission.request);
   }
 
-  EventLoop* loop_;
+  std::chrono::steady_clock::time_point origin_ = std::chrono::steady_clock::now();
+  boost::asio::io_context io_{1};
+  boost::asio::signal_set signals_{io_};
   Engine engine_;
   RequestReader reader_;
   std::unordered_map<std::uint64_t, Pending> pending_;
   std::vector<Emission> emissions_;
   std::uint64_t next_id_ = 0;
-  Timer timer_;
+  boost::asio::steady_timer timer_{io_};
   HttpListener listener_;
 };
 
-EngineServer::EngineServer(EventLoop& loop, const EngineProfile& profile, const std::string& host,
-                           int port)
-    : state_{std::make_unique<State>(loop, profile, host, port)} {}
+EngineServer::EngineServer(const EngineProfile& profile, const std::string& host, int port)
+    : state_{std::make_unique<State>(profile, host, port)} {}
 
 EngineServer::~EngineServer() = default;
 
 int EngineServer::port() const { return state_->port(); }
+void EngineServer::run() { state_->run(); }
+void EngineServer::stop() { state_->stop(); }
+void EngineServer::stop_on_interrupt() { state_->stop_on_interrupt(); }
 
 }  // namespace reprise

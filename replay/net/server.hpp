@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "replay/engine/engine_profile.hpp"
-#include "replay/net/event_loop.hpp"
 
 namespace reprise {
 
@@ -14,14 +13,19 @@ inline constexpr std::string_view kSimulatedModel = "simulated";
 // The `owned_by` of /v1/models, by which a client knows that it measures no real engine.
 inline constexpr std::string_view kSimulatedOwner = "reprise-simulated";
 
-// Serves while its loop runs, and must not outlive it.
 class EngineServer {
  public:
   // Port 0 picks a free one. Throws InputError or RunError.
-  EngineServer(EventLoop& loop, const EngineProfile& profile, const std::string& host, int port);
+  EngineServer(const EngineProfile& profile, const std::string& host, int port);
   ~EngineServer();
 
   int port() const;
+
+  // Serves until stop(), which any thread may call.
+  void run();
+  void stop();
+  // Makes SIGINT and SIGTERM call stop().
+  void stop_on_interrupt();
 
  private:
   class State;

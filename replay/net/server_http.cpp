@@ -13,7 +13,6 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "replay/net/asio_loop.hpp"
 #include "replay/net/server_answers.hpp"
 
 namespace reprise {
@@ -184,12 +183,12 @@ void accept_connections(const std::shared_ptr<HttpListener::State>& state) {
 
 }  // namespace
 
-HttpListener::HttpListener(EventLoop& loop, const std::string& host, int port, Handler handler) {
+HttpListener::HttpListener(boost::asio::io_context& io, const std::string& host, int port,
+                           Handler handler) {
   using boost::asio::ip::tcp;
   if (port < 0 || port > 65535) {
     throw InputError{fmt::format("{} is not a port", port), "Give 0 to 65535."};
   }
-  boost::asio::io_context& io = loop.asio().io;
   try {
     const tcp::endpoint address = *tcp::resolver{io}.resolve(host, std::to_string(port)).begin();
     state_ = std::make_shared<State>(

@@ -1,12 +1,12 @@
 // The HTTP/1.1 side of the simulated engine's server.
 #pragma once
 
+#include <boost/asio/io_context.hpp>
+
 #include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
-
-#include "replay/net/event_loop.hpp"
 
 namespace reprise {
 
@@ -34,7 +34,7 @@ class HttpListener {
   using Handler = std::function<void(ServedRequest, std::shared_ptr<Responder>)>;
 
   // Throws InputError or RunError.
-  HttpListener(EventLoop& loop, const std::string& host, int port, Handler handler);
+  HttpListener(boost::asio::io_context& io, const std::string& host, int port, Handler handler);
   ~HttpListener();
 
   int port() const;

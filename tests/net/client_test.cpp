@@ -327,5 +327,22 @@ TEST(Timer, FiresOnlyForTheTimeSetLast) {
   EXPECT_EQ(fired, "first ");
 }
 
+TEST(EventLoop, WorkPostedByAnotherThreadWakesItAndWhatFollowsAStopWaits) {
+  EventLoop loop{std::chrono::steady_clock::now()};
+  std::string done;
+  std::jthread other{[&] {
+    loop.post([&] {
+      loop.post([&] { done += "later "; });
+      done += "first ";
+      loop.stop();
+    });
+  }};
+  loop.run();
+  EXPECT_EQ(done, "first ");
+  loop.post([&] { loop.stop(); });
+  loop.run();
+  EXPECT_EQ(done, "first later ");
+}
+
 }  // namespace
 }  // namespace reprise

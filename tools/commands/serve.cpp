@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include <chrono>
 #include <cstdio>
 #include <memory>
 
@@ -20,15 +19,14 @@ struct ServeOptions {
 
 int run_serve(const ServeOptions& options) {
   const EngineProfile profile = options.engine.profile();
-  EventLoop loop{std::chrono::steady_clock::now()};
-  const EngineServer server{loop, profile, options.host, options.port};
-  loop.on_interrupt([&loop] { loop.stop(); });
+  EngineServer server{profile, options.host, options.port};
+  server.stop_on_interrupt();
   const bool ipv6 = options.host.find(':') != std::string::npos;
   fmt::print("http://{}:{}\n", ipv6 ? "[" + options.host + "]" : options.host, server.port());
   std::fflush(stdout);
   note(fmt::format("Serving a simulated engine with {} tokens of KV memory. Ctrl-C stops it.",
                    with_commas(static_cast<double>(profile.kv_capacity.n))));
-  loop.run();
+  server.run();
   return 0;
 }
 

@@ -14,17 +14,14 @@ namespace {
 class BackgroundEngine {
  public:
   explicit BackgroundEngine(const EngineProfile& profile)
-      : server_{loop_, profile, "127.0.0.1", 0}, thread_{[this] { loop_.run(); }} {}
+      : server_{profile, "127.0.0.1", 0}, thread_{[this] { server_.run(); }} {}
   BackgroundEngine(const BackgroundEngine&) = delete;
   BackgroundEngine& operator=(const BackgroundEngine&) = delete;
-  ~BackgroundEngine() {
-    loop_.post([this] { loop_.stop(); });
-  }
+  ~BackgroundEngine() { server_.stop(); }
 
   std::string url() const { return fmt::format("http://127.0.0.1:{}", server_.port()); }
 
  private:
-  EventLoop loop_{std::chrono::steady_clock::now()};
   EngineServer server_;
   std::jthread thread_;
 };
