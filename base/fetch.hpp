@@ -16,6 +16,7 @@ struct Access {
   std::vector<std::string> headers;  // "Name: value"
   std::string ca_file;               // Empty: the system's certificates.
   bool insecure = false;             // Skip certificate checks.
+  std::vector<std::string> secrets;  // Of the body, which a server's message may echo.
 };
 
 struct Fetch {

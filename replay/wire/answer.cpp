@@ -28,7 +28,9 @@ void drop_impossible_counts(Reply& reply) {
   Usage& usage = reply.usage;
   if (usage.prompt == Tokens{0}) usage.prompt = usage.cached = std::nullopt;
   if (usage.prompt && usage.cached > usage.prompt) usage.cached.reset();
-  if (usage.completion == Tokens{0} && reply.first_token) {
+  // A gateway may cut a token into a few events, but a 1 beside many counts only the last.
+  const bool per_event = usage.completion == Tokens{1} && reply.gaps_us.size() >= 8;
+  if (per_event || (usage.completion == Tokens{0} && reply.first_token)) {
     usage.completion = usage.reasoning = std::nullopt;
   }
 }
@@ -105,7 +107,8 @@ StreamEvent AnswerReader::read(JsonView json, std::string_view name, std::string
   if (!event.finish_reason.empty()) reply_.finish_reason = printable(event.finish_reason, 64);
   if (event.error) {
     fail("stream_error", describe_error(event.error, data));
-  } else if (event.finish_reason == "abort" || event.finish_reason == "error") {
+  } else if (event.finish_reason == "abort" || event.finish_reason == "error" ||
+             event.finish_reason == "cancelled") {
     fail("aborted", {"the server ended the reply with finish reason " + reply_.finish_reason});
   }
   if (event.last && !concluded_) concluded_ = now_;
@@ -178,7 +181,8 @@ void AnswerReader::finish_stream() {
 
 void AnswerReader::fail(const char* type, const ServerError& error, Outcome outcome) {
   if (!concluded_) concluded_ = now_;
-  if (error.overflow) {
+  const bool not_read = status_ == 401 || status_ == 403 || status_ == 429;
+  if (error.overflow && !not_read) {
     fail_reply(reply_, {status_, "context_overflow", error.message}, Outcome::overflow);
   } else {
     fail_reply(reply_, {status_, type, error.message}, outcome);

@@ -5,10 +5,18 @@
 
 namespace reprise {
 
+// What some engines and gateways send in place of a choice, without the key "error".
+inline bool is_bare_error(JsonView json) {
+  if (json["choices"] || json["usage"]) return false;
+  return json["detail"] || (json["message"] && json["code"]) ||
+         (json["error_code"] && json["error_code"].token() != "0");
+}
+
 // Usage and the finish reason; the caller adds the content of `choice`.
 inline StreamEvent read_choice_event(JsonView json, JsonView choice) {
   StreamEvent event;
   event.finish_reason = choice["finish_reason"].text();
+  if (is_bare_error(json)) event.error = json;
   const JsonView usage = json["usage"];
   if (!usage) return event;
   event.usage = {.prompt = usage["prompt_tokens"].tokens(),

@@ -22,8 +22,8 @@ bool has_field_like(const std::vector<std::string>& headers, std::string_view he
       headers, [&](const std::string& other) { return field_name(other) == field_name(header); });
 }
 
-std::vector<std::string> secrets_in(const std::vector<std::string>& headers, const Url& url) {
-  std::vector<std::string> secrets;
+std::vector<std::string> secrets_in(const std::vector<std::string>& headers, const Url& url,
+                                    std::vector<std::string> secrets) {
   for (const auto& header : headers) {
     const std::string_view value = field_value(header);
     for (std::string& word : split(value, ' ')) {
@@ -66,7 +66,7 @@ Access access_to(const Url& url, const Api& api, Access access) {
 RequestHead::RequestHead(const Url& url, const Api& api, const Access& access)
     : given_{access_to(url, api, access).headers},
       fixed_{"POST " + url.target + " HTTP/1.1\r\n"},
-      secrets_{secrets_in(given_, url)} {
+      secrets_{secrets_in(given_, url, access.secrets)} {
   const std::vector<std::string> ours{"Host: " + url.authority, "Content-Type: application/json",
                                       "Accept: text/event-stream", "Accept-Encoding: identity",
                                       std::string{"User-Agent: reprise/"} + REPRISE_VERSION};
@@ -92,6 +92,12 @@ std::string RequestHead::without_secrets(std::string message) const {
     for (std::size_t at = message.find(secret); at != std::string::npos;
          at = message.find(secret, at + kMask.size())) {
       message.replace(at, secret.size(), kMask);
+    }
+    // A long message is cut, perhaps inside a secret.
+    for (std::size_t size = secret.size() - 1; message.ends_with("...") && size > 2; --size) {
+      if (!message.ends_with(secret.substr(0, size) + "...")) continue;
+      message.replace(message.size() - size - 3, size, kMask);
+      break;
     }
   }
   return message;

@@ -31,6 +31,15 @@ class ReplyFraming final : public boost::beast::http::basic_parser<false> {
   bool past_limit = false;
 
  private:
+  // Leaves out the login, and the query, which may hold a token.
+  static std::string without_credentials(Text url) {
+    std::string text = printable(url.substr(0, url.find('?')));
+    const std::size_t slashes = text.find("//");
+    const std::size_t at = text.rfind('@', text.find('/', slashes + 2));
+    if (at != std::string::npos && slashes < at) text.erase(slashes + 2, at - slashes - 1);
+    return text;
+  }
+
   void on_response_impl(int code, Text words, int /*version*/, Error&) override {
     status = code;
     reason = printable(words);
@@ -38,8 +47,7 @@ class ReplyFraming final : public boost::beast::http::basic_parser<false> {
 
   void on_field_impl(boost::beast::http::field name, Text, Text value, Error&) override {
     using boost::beast::http::field;
-    // A query may hold a token.
-    if (name == field::location) location = printable(value.substr(0, value.find('?')));
+    if (name == field::location) location = without_credentials(value);
     if (name != field::content_encoding && name != field::transfer_encoding) return;
     const std::string coding = lower_case(value);
     if (!coding.empty() && coding != "identity" && coding != "chunked") {

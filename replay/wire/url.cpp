@@ -70,6 +70,7 @@ void set_endpoint(Url& url, CURLU* parsed, std::string_view endpoint) {
   url.target += endpoint.substr(mark);
   if (const std::string query = url_part(parsed, CURLUPART_QUERY); !query.empty()) {
     url.target += (mark < endpoint.size() ? "&" : "?") + query;
+    url.query = "?" + query;
   }
 }
 

@@ -5,7 +5,7 @@
 
 namespace reprise {
 
-// Where requests go. No member but `authorization` holds a user name or password.
+// Where requests go. Only `authorization` and a query may hold a secret.
 struct Url {
   bool tls = false;
   std::string host;  // An IPv6 address has no brackets here.
@@ -13,6 +13,7 @@ struct Url {
   std::string authority;      // For the Host header.
   std::string base_path;      // What precedes /v1, without a final slash.
   std::string target;         // Path and query of the endpoint.
+  std::string query;          // As typed with the URL, with its "?".
   std::string authorization;  // "Basic ..." if the URL had a user name.
 
   std::string root() const;      // Scheme, authority and base path: /v1/models goes after it.

@@ -120,7 +120,7 @@ void TargetFlags::define_connection(Flags& flags) {
 // Flags of the reference harness that ask for what reprise always does, or that change no load.
 void TargetFlags::define_compatibility(Flags& flags) {
   flags.toggle("--streaming", streaming_, "Always on");
-  flags.toggle("--use-server-token-count", ignored_, "Always on");
+  flags.toggle("--use-server-token-count", server_counts_, "Always on");
   for (const char* name :
        {"--tokenizer-trust-remote-code", "--apply-chat-template", "--no-gpu-telemetry"}) {
     flags.toggle(name, ignored_, "Accepted; no effect");
@@ -138,6 +138,13 @@ TargetSettings TargetFlags::settings(WorkloadSettings& workload) const {
   settings.server_metrics = !no_server_metrics_;
   settings.preflight = !no_preflight_;
   if (!streaming_) throw InputError{"reprise always streams", "Leave --streaming=false out."};
+  if (!server_counts_) {
+    throw InputError{"reprise always takes the server's token counts",
+                     "Leave --use-server-token-count=false out."};
+  }
+  if (no_server_metrics_ && !settings.metrics_urls.empty()) {
+    throw InputError{"--no-server-metrics would leave --server-metrics unread", "Keep one."};
+  }
   if (settings.body.token_ids && settings.endpoint_type != "completions") {
     throw InputError{"only completions take --token-ids", "Add --endpoint-type completions."};
   }
@@ -154,6 +161,11 @@ TargetSettings TargetFlags::settings(WorkloadSettings& workload) const {
   settings.body.extra_fields = extra_fields(extra_inputs_);
   if (turns_off(settings.body.extra_fields, "ignore_eos")) break_lock(workload, "ignore_eos: true");
   if (turns_off(settings.body.extra_fields, "stream")) break_lock(workload, "streaming");
+  for (const char* limit : {"max_completion_tokens", "max_tokens", "max_output_tokens"}) {
+    if (sets_field(settings.body.extra_fields, limit))
+      break_lock(workload, "recorded output lengths");
+  }
+  settings.access.secrets = secret_values(settings.body.extra_fields);
   return settings;
 }
 

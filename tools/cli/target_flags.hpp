@@ -32,6 +32,7 @@ class TargetFlags {
   bool no_preflight_ = false;
   bool dynamo_routing_ = false;
   bool streaming_ = true;
+  bool server_counts_ = true;
   bool ignored_ = false;
 };
 

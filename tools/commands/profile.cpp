@@ -57,7 +57,9 @@ int run_profile_command(const ProfileOptions& options) {
     throw InputError{"there is no server to replay against",
                      "Give --url, such as http://localhost:8000. reprise demo needs none."};
   }
+  if (options.runs == 0) throw InputError{"--num-profile-runs is 0", "Give 1 or more."};
   if (options.dry_run) {
+    if (options.json) throw InputError{"--dry-run has no summary for --json", "Keep one."};
     fmt::print("{}", dry_run(load_workload(workload), workload, target));
     return 0;
   }

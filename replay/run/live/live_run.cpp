@@ -64,7 +64,8 @@ class LiveRun {
     if (stage_ == Stage::over) return loop_->post([this] { senders_->cancel_all(); });
     if (stage_ == Stage::profiling) {
       senders_->open_window();
-      if (scraper_ != nullptr) scraper_->scrape_now();
+      // Without a warmup, the sample from before the load is the exact baseline.
+      if (scraper_ != nullptr && recorder_->status().warmup_total > 0) scraper_->scrape_now();
     }
     show(now);
   }
@@ -82,7 +83,7 @@ class LiveRun {
   }
 
   void watch_for_outage(std::uint64_t number, const Reply& reply) {
-    if (reply.headers) return outage_since_.reset();
+    if (reply.headers && !is_unavailable(reply.failure.status)) return outage_since_.reset();
     if (reply.outcome != Outcome::failed) return;
     if (!outage_since_) outage_since_ = reply.end;
     if (reply.end - *outage_since_ < settings_->outage_limit) return;

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "base/error.hpp"
@@ -119,8 +120,12 @@ void judge_failure(Server& server, const std::string& endpoint, const Reply& rep
         fmt::format("the replies of {} cannot be timed ({})", endpoint, what),
         std::string{"Have it, and any gateway before it, stream plain events."} + kSkipPreflight};
   }
-  server.notes.push_back(
-      fmt::format("A small request to {} failed before the load ({}).", endpoint, what));
+  // The limit that ended it is the probe's own, which no flag raises.
+  const bool slow = failure.type == "request_timeout";
+  server.notes.push_back(fmt::format(
+      "A small request to {} failed before the load ({}).", endpoint,
+      slow ? fmt::format("not finished after {:.0f} s", to_seconds(reply.end - reply.start))
+           : what));
 }
 
 void judge_length(Server& server, const Reply& reply) {
@@ -146,8 +151,14 @@ void judge_length(Server& server, const Reply& reply) {
   }
 }
 
-void probe_url(Prober& prober, Server& server, std::size_t url) {
-  const Reply reply = prober.short_answer(url);
+void probe_url(Prober& prober, Server& server, std::size_t url, Duration patience) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  Reply reply = prober.short_answer(url);
+  // A gateway may list a model that is still loading.
+  while (is_unavailable(reply.failure.status) && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds{250});
+    reply = prober.short_answer(url);
+  }
   judge_length(server, reply);
   if (reply.outcome != Outcome::ok) {
     return judge_failure(server, server.target.urls[url].endpoint(), reply);
@@ -204,7 +215,9 @@ void check_context(const Corpus& corpus, const WorkloadSettings& workload, Serve
 
 void probe_server(const RequestMaker& requests, Server& server) {
   Prober prober{requests};
-  for (std::size_t url = 0; url < server.target.urls.size(); ++url) probe_url(prober, server, url);
+  for (std::size_t url = 0; url < server.target.urls.size(); ++url) {
+    probe_url(prober, server, url, requests.settings->wait_for_server);
+  }
   if (!lists_our_models(server)) {
     server.notes.push_back(fmt::format("The server answers for the model {}, but lists only {}.",
                                        fmt::join(server.models, ", "),

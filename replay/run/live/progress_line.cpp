@@ -18,9 +18,9 @@ std::string minutes_and_seconds(Duration time) {
 }  // namespace
 
 void ProgressLine::count(const Reply& reply, const ScheduleStatus& status) {
-  if (reply.outcome != Outcome::ok) {
-    errors_ += reply.outcome == Outcome::cancelled ? 0 : 1;
-  } else if (status.profiling_start) {
+  if (reply.outcome == Outcome::failed || reply.outcome == Outcome::empty) {
+    ++(status.profiling_start ? errors_ : warmup_errors_);
+  } else if (reply.outcome == Outcome::ok && status.profiling_start) {
     ++answered_;
     in_ += reply.usage.prompt.value_or(Tokens{});
     out_ += reply.usage.completion.value_or(Tokens{});
@@ -31,7 +31,7 @@ std::string ProgressLine::text(Time now, const ScheduleStatus& status) const {
   if (!status.profiling_start) {
     return fmt::format("{} | {} of {} requests | {} in flight | {} errors",
                        status.stage == Stage::priming ? "priming" : "warmup", status.warmup_done,
-                       status.warmup_total, status.in_flight, errors_);
+                       status.warmup_total, status.in_flight, warmup_errors_);
   }
   const Duration elapsed = now - *status.profiling_start;
   const auto rate = [&](Tokens tokens) {

@@ -16,6 +16,7 @@ class ProgressLine {
  private:
   std::int64_t answered_ = 0;  // In the window, like the tokens.
   std::int64_t errors_ = 0;
+  std::int64_t warmup_errors_ = 0;
   Tokens in_;
   Tokens out_;
 };

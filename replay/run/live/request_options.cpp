@@ -49,16 +49,23 @@ void add_fields(Json& fields, std::string_view input) {
   if (more) add_fields(fields, trimmed(value.substr(comma + 1)));
 }
 
-void hide_secret_fields(Json& json) {
-  if (!json.is_structured()) return;
+// Returns what it hid.
+std::vector<std::string> hide_secret_fields(Json& json) {
+  std::vector<std::string> hidden;
+  if (!json.is_structured()) return hidden;
   for (const auto& field : json.items()) {
     const std::string name = lower_case(field.key());
     const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
-    if (has("key") || has("secret") || has("password") || has("auth") || name.ends_with("token")) {
+    if (has("key") || has("secret") || has("password") || has("auth") || has("cookie") ||
+        has("header") || has("credential") || name.ends_with("token")) {
+      for (const Json& value : field.value().flatten()) {
+        if (value.is_string()) hidden.push_back(value);
+      }
       field.value() = "(hidden)";
     }
-    hide_secret_fields(field.value());
+    for (std::string& inner : hide_secret_fields(field.value())) hidden.push_back(std::move(inner));
   }
+  return hidden;
 }
 
 }  // namespace
@@ -95,12 +102,21 @@ std::string without_secret_fields(const std::string& fields) {
   return to_text(object);
 }
 
+std::vector<std::string> secret_values(const std::string& fields) {
+  Json object = try_parse_json(fields);
+  return hide_secret_fields(object);
+}
+
+bool sets_field(const std::string& fields, const char* name) {
+  return try_parse_json(fields).contains(name);
+}
+
 bool turns_off(const std::string& fields, const char* name) {
   const Json object = try_parse_json(fields);
   if (!object.is_object() || !object.contains(name)) return false;
   const Json& value = object.at(name);
   const std::string word = lower_case(value.is_string() ? value.get<std::string>() : value.dump());
-  return word == "false" || word == "0" || word == "no" || word == "null";
+  return word != "true" && word != "1";
 }
 
 }  // namespace reprise

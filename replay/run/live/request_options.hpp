@@ -16,8 +16,11 @@ std::string extra_fields(const std::vector<std::string>& inputs);
 
 // Such an object, fit to be shown or saved: gateways take keys in the body too.
 std::string without_secret_fields(const std::string& fields);
+std::vector<std::string> secret_values(const std::string& fields);
 
-// Whether such an object sets the field to false, 0 or a word for them.
+bool sets_field(const std::string& fields, const char* name);
+
+// Whether such an object sets the field to anything but true.
 bool turns_off(const std::string& fields, const char* name);
 
 }  // namespace reprise

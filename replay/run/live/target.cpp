@@ -25,15 +25,21 @@ Json json_at(const Json& json, const char* pointer) {
   return json.is_object() && json.contains(path) ? json.at(path) : Json{};
 }
 
+Fetched ask(const Server& server, std::size_t url, const char* route) {
+  const Url& where = server.target.urls[url];
+  return fetch({where.root() + route + where.query, server.access(url), {}, 5s});
+}
+
 Fetched wait_for_models(const Server& server, std::size_t url, Duration patience) {
   const std::string root = server.target.urls[url].root();
   const auto deadline = std::chrono::steady_clock::now() + patience;
   for (bool first = true;; first = false) {
-    Fetched models = fetch({root + "/v1/models", server.access(url), {}, 5s});
-    // Engines and proxies answer 502 and 503 while a model loads.
-    const bool up = models.status != 0 && models.status != 502 && models.status != 503;
-    if (up) return models;
-    if (std::chrono::steady_clock::now() >= deadline) {
+    Fetched models = ask(server, url, "/v1/models");
+    const bool up = models.status != 0 && !is_unavailable(models.status);
+    const bool no_workers = json_at(try_parse_json(models.body), "/data") == Json::array();
+    const bool late = std::chrono::steady_clock::now() >= deadline;
+    if (up && (late || !no_workers)) return models;
+    if (late) {
       const std::string cause =
           models.status == 0 ? models.error : fmt::format("HTTP {}", models.status);
       const bool distrusted = cause.find("certificate") != std::string::npos;
@@ -67,7 +73,7 @@ void learn_from(Server& server, std::size_t url, const Fetched& answer) {
     if (!ours && models.size() > 1) continue;
     limit_context(server, json_at(model, "/max_model_len"));
     if (owner != "llamacpp") continue;
-    const Fetched props = fetch({server.target.urls[url].root() + "/props", server.access(url)});
+    const Fetched props = ask(server, url, "/props");
     limit_context(server,
                   json_at(try_parse_json(props.body), "/default_generation_settings/n_ctx"));
   }
@@ -122,11 +128,13 @@ Server assume_server(const TargetSettings& settings) {
 
 Server contact_server(const TargetSettings& settings) {
   Server server = assume_server(settings);
-  const bool must_ask = settings.models.empty() || settings.wait_for_server > Duration{};
-  if (!settings.preflight && !must_ask) return server;
+  const bool must_answer =
+      settings.preflight || settings.models.empty() || settings.wait_for_server > Duration{};
   int status = 0;
   for (std::size_t url = 0; url < server.target.urls.size(); ++url) {
-    const Fetched models = wait_for_models(server, url, settings.wait_for_server);
+    // Even without a preflight it is asked, or a simulated engine would pass for a real one.
+    const Fetched models = must_answer ? wait_for_models(server, url, settings.wait_for_server)
+                                       : ask(server, url, "/v1/models");
     learn_from(server, url, models);
     status = models.status;
   }

@@ -37,6 +37,9 @@ struct TargetSettings {
 
 inline constexpr const char* kDynamoSessionHeader = "X-Dynamo-Session-ID";
 
+// What engines and proxies answer while no model stands behind them.
+inline bool is_unavailable(int status) { return status >= 502 && status <= 504; }
+
 struct Server {
   Target target;
   std::vector<std::string> models;  // To send; never empty.
