@@ -29,6 +29,7 @@ class ArrivalSchedule final : public WindowedSchedule {
         plans_{plans},
         most_lanes_{settings.concurrency.value_or(kUnlimited)},
         requests_{settings.requests.value_or(kUnlimited)},
+        patience_{window.length ? std::nullopt : std::optional{window.grace}},
         arrival_{std::move(arrival)},
         next_{arrival_(0)} {}
 
@@ -36,16 +37,21 @@ class ArrivalSchedule final : public WindowedSchedule {
     if (status_.stage == Stage::priming) open_window(now);
     follow_window(now);
     while (sending() && next_due() && *next_due() <= now) send_next(out);
-    if (!next_ && status_.in_flight == 0) stop(now, {});
+    if (!next_ && !last_progress_) last_progress_ = now;
+    if (!next_ && (status_.in_flight == 0 || now >= give_up_at().value_or(Time::max())))
+      stop(now, {});
     follow_window(now);
   }
 
   void on_done(Time now, const Send& send, Outcome outcome) override {
     count_reply(send, outcome);
     free_lanes_.push_back({send.lane, now});
+    if (last_progress_) last_progress_ = now;
   }
 
-  std::optional<Time> next_wakeup() const override { return wakeup_or_stage_end(next_due()); }
+  std::optional<Time> next_wakeup() const override {
+    return wakeup_or_stage_end(next_ ? next_due() : give_up_at());
+  }
 
  private:
   static constexpr std::size_t kUnlimited = std::numeric_limits<std::size_t>::max();
@@ -59,6 +65,12 @@ class ArrivalSchedule final : public WindowedSchedule {
     if (!next_ || status_.in_flight >= most_lanes_ || !status_.profiling_start) return std::nullopt;
     if (!next_->at && !free_lanes_.empty()) return free_lanes_.front().since;
     return *status_.profiling_start + next_->at.value_or(Duration{});
+  }
+
+  // No window ends such a run, so one lost reply would hold it open.
+  std::optional<Time> give_up_at() const {
+    if (!patience_ || !last_progress_) return std::nullopt;
+    return *last_progress_ + *patience_;
   }
 
   void send_next(std::vector<Send>& out) {
@@ -82,6 +94,8 @@ class ArrivalSchedule final : public WindowedSchedule {
   std::span<const Plan> plans_;
   std::size_t most_lanes_;
   std::size_t requests_;
+  std::optional<Duration> patience_;
+  std::optional<Time> last_progress_;  // From the last send on.
   std::function<Arrival(std::size_t)> arrival_;
   std::optional<Arrival> next_;
   std::size_t taken_ = 0;

@@ -110,7 +110,7 @@ void Play::on_done(Time now, TurnRef turn, bool abandon) {
   }
   const std::size_t c = turn.conversation;
   std::erase(live_, c);
-  spawn(now, turn, /*overlapping=*/false);
+  if (!abandon) spawn(now, turn, /*overlapping=*/false);
   streams_[c].replied = now;
   if (abandon || ++streams_[c].next == plan_->conversations[c].turns.size()) return end(c);
   live_.push_back(c);

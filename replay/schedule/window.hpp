@@ -13,6 +13,7 @@ namespace reprise {
 
 struct WindowSettings {
   std::optional<Duration> length;  // None: until the schedule has nothing left to send.
+  // For replies after the window. Without one: for each next reply, once all requests have left.
   Duration grace = std::chrono::seconds{30};
   std::optional<double> failure_threshold;  // Share of profiling requests.
   bool cache_bust = true;                   // Without it, all requests are in one cache scope.

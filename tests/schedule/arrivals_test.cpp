@@ -17,7 +17,8 @@ std::string all_of(const Timeline& run) {
 
 TEST(RecordedSchedule, SendsAtRecordedTimesWhateverTheServerDoes) {
   const std::vector<Plan> plans{plan_of({{100}, {140}}), plan_of({{120}})};
-  const Timeline run = drive(*make_recorded_schedule(plans, {.speedup = 2}, {}), taking(500));
+  const Timeline run =
+      drive(*make_recorded_schedule(plans, {.speedup = 2}, {.grace = 30min}), taking(500));
   EXPECT_EQ(all_of(run), "0.0@0 0.0@10 0.1@20");
   EXPECT_EQ(run.cancelled, 0U);
   EXPECT_EQ(run.end, Time{520s});
@@ -55,6 +56,15 @@ TEST(RateSchedule, PoissonArrivalsKeepTheirRateAndSpread) {
     above_mean += run.sent_at[i] - run.sent_at[i - 1] > 100ms ? 1 : 0;
   }
   EXPECT_NEAR(above_mean / static_cast<double>(run.sends.size()), std::exp(-1), 0.03);
+}
+
+TEST(RateSchedule, ALostReplyEndsACountedRunOneGraceAfterTheLastThatCame) {
+  const std::vector<Plan> plans{plan_of({{0}})};
+  const Timeline run =
+      drive(*make_rate_schedule(plans, {.concurrency = 2, .requests = 4}, {.grace = 5s}),
+            [](const Send& send) { return Answer{send.number == 0 ? 1e6 : 2}; });
+  EXPECT_EQ(run.cancelled, 1U);
+  EXPECT_EQ(run.end, Time{11s});
 }
 
 TEST(RateSchedule, AnInfiniteRateSendsAllAtOnce) {

@@ -154,6 +154,15 @@ TEST(Barrier, AnOverflowEndsItsConversationAndReleasesThoseWaiting) {
   EXPECT_EQ(run.play(0), "0.0@0 1.0@20 0.1@40");
 }
 
+TEST(Spawn, ATurnThatOverflowedStartsNoChild) {
+  Plan plan = plan_of({{0, 1}, {10, 1}});
+  add_child(plan, {.start = 2s}, {{2, 1}});
+  const Timeline run = replay({plan}, kFromTheStart, 9s, [](const Send&) {
+    return Answer{1, Outcome::overflow};
+  });
+  EXPECT_EQ(run.play(0), "0.0@0");
+}
+
 TEST(Barrier, IdleCapsRepeatButDoNotBypassIt) {
   Plan plan = plan_of({{0, 1}, {100, 1}});
   add_child(plan, {.start = 2s}, {{500, 1}});

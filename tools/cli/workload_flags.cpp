@@ -65,7 +65,7 @@ void WorkloadFlags::define(Flags& flags) {
                "Drop each trace that ever needs more");
   flags.option("--warmup-requests-per-lane", typed_.lanes.warmup_per_lane, "N",
                "After priming (10)");
-  flags.parsed("--random-seed", "N", "Of start points and text (42)",
+  flags.parsed("--random-seed,--seed", "N", "Of start points and text (42)",
                [this](const std::string& typed) { typed_.seed = parse_seed(typed); });
   flags.option("--scenario", typed_.scenario, "NAME",
                "Lock AgentX's rules: agentx or inferencex-agentx-mvp");
@@ -82,7 +82,6 @@ void WorkloadFlags::define(Flags& flags) {
 void WorkloadFlags::define_arrivals(Flags& flags) {
   flags.section("Other workloads");
   flags.toggle("--fixed-schedule", typed_.fixed_schedule, "Send each request at its recorded time");
-  flags.option("--speedup", typed_.speedup, "FACTOR", "Of those times (1)");
   flags.list("--isl", isl, "TOKENS", "Prompts of this length in place of traces");
   flags.list("--osl", osl, "TOKENS", "Their output length");
   flags.parsed("--request-rate", "PER_S", "Poisson arrivals, or inf for all at once (closed loop)",
@@ -93,6 +92,7 @@ void WorkloadFlags::define_arrivals(Flags& flags) {
                });
   flags.option("--request-count,--num-requests", typed_.request_count, "N", "Stop after so many");
   flags.section("");
+  flags.option("--speedup", typed_.speedup, "FACTOR", "Of --fixed-schedule (1)");
   fraction(flags, "--spread", fixed_.spread, "Vary --isl and --osl by this much either way (0)");
   flags.option("--shared-prefix", fixed_.shared_prefix, "TOKENS", "Of --isl, common to all (0)");
 }
@@ -207,7 +207,9 @@ void WorkloadFlags::check_mode(WorkloadSettings& settings) const {
       "--request-rate inf needs an end", "Add --request-count.");
   if (!given("--num-dataset-entries")) settings.limits.max_traces.reset();
   const bool finite = settings.fixed_schedule || settings.request_count;
-  if (finite && !given("--benchmark-duration")) settings.window.length.reset();
+  if (!finite || given("--benchmark-duration")) return;
+  settings.window.length.reset();
+  if (!given("--benchmark-grace-period")) settings.window.grace = std::chrono::minutes{30};
 }
 
 // The older scenario fills in other values than AgentX's for what was not given.
