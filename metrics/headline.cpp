@@ -87,7 +87,7 @@ class HeadlineEstimator {
     for (const Sample& sample : measured_.successes) {
       total += amount(sample);
       lanes[sample.lane % kMostUnits].part += amount(sample);
-      stretches[stretch_of(sample)].part += amount(sample);
+      spread(sample, amount(sample), stretches);
     }
     const double value = total / to_seconds(last_event_ - first_start_);
     if (!enough_plays() || total <= 0) return {value};
@@ -109,6 +109,20 @@ class HeadlineEstimator {
         ratio(to_seconds(sample.start - first_start_), to_seconds(last_start_ - first_start_))
             .value_or(0);
     return std::min(static_cast<std::size_t>(progress * kStretches), kStretches - 1);
+  }
+
+  // Over the request's own time: lanes in lockstep start nothing in most stretches.
+  void spread(const Sample& sample, double amount, std::vector<RatioTerms>& stretches) const {
+    const auto position = [&](Time time) {
+      return kStretches * to_seconds(time - first_start_) / to_seconds(last_event_ - first_start_);
+    };
+    const double begin = std::min(position(sample.start), kStretches - 1e-6);
+    const double end = std::max(position(time_after(sample, sample.last_event_ms)), begin + 1e-6);
+    for (std::size_t i = 0; i < kStretches; ++i) {
+      const auto from = static_cast<double>(i);
+      const double overlap = std::min(end, from + 1) - std::max(begin, from);
+      stretches[i].part += amount * std::max(overlap, 0.0) / (end - begin);
+    }
   }
 
   template <class Terms>

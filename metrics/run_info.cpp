@@ -130,6 +130,14 @@ struct RunFieldReader {
 
 }  // namespace
 
+bool RunInfo::fixed_length() const { return try_parse_json(settings_json).contains("isl"); }
+
+bool RunInfo::open_loop() const {
+  const Json settings = try_parse_json(settings_json);
+  return settings.contains("fixed_schedule") ||
+         (settings.contains("request_rate") && settings["request_rate"].is_number());
+}
+
 Json run_info_json(const RunInfo& info) {
   Json json{{"format", kResultFormat}};
   each_run_field(info, RunFieldWriter{json});

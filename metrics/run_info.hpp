@@ -60,6 +60,11 @@ struct RunInfo {
   std::string ending_reason;  // For people, unless completed.
   std::optional<ClientLoad> client;
   std::vector<std::string> notes;  // Warnings that belong with the result.
+
+  // Its requests were drawn by the seed, and come from no corpus.
+  bool fixed_length() const;
+  // Its requests were due by the clock, whether or not a lane was free.
+  bool open_loop() const;
 };
 
 inline constexpr const char* kRunInfoFile = "run.json";

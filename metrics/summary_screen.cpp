@@ -23,7 +23,8 @@ std::string screen_title(const Summary& summary) {
     const Duration window = run.window > Duration{} ? std::min(run.window, lasted) : lasted;
     parts.push_back(figure_text(to_seconds(window)) + " s");
   }
-  parts.push_back(count_text(static_cast<std::int64_t>(run.traces), "trace"));
+  parts.push_back(run.fixed_length() ? printable(run.corpus_name, 60)
+                                     : count_text(static_cast<std::int64_t>(run.traces), "trace"));
   return fmt::format("{}{}: {}\n", summary.partial() ? "Partial result" : "Result",
                      run.simulated ? " (simulated)" : "", fmt::join(parts, ", "));
 }

@@ -19,13 +19,18 @@ double share_of(std::int64_t part, std::int64_t whole) {
   return ratio(static_cast<double>(part), static_cast<double>(whole)).value_or(0);
 }
 
-// No success began or finished its reply in the last 5% of the window.
-bool fell_silent(const Measurements& measured, const RunInfo& run) {
+// No success began or finished its reply in the last `percent` of the window.
+bool fell_silent(const Measurements& measured, const RunInfo& run, int percent = 5) {
   if (run.ending != Ending::completed || run.window == 0s || !measured.window) return false;
-  const Time late = measured.window->start + run.window - run.window / 20;
+  const Time late = measured.window->start + run.window - run.window / 100 * percent;
   return std::ranges::none_of(measured.successes, [&](const Sample& s) {
     return time_after(s, s.completion.value() >= 2 ? s.last_event_ms : s.first_token_ms) >= late;
   });
+}
+
+// Without these, silence may be mere think time.
+bool lost_requests(const RequestCounts& counts) {
+  return counts.cancelled > 0 || share_of(counts.errors, counts.successes + counts.errors) > 0.1;
 }
 
 bool coverage_is_a_rule(const RunInfo& run) { return !run.scenario.empty() && run.window >= 900s; }
@@ -64,6 +69,10 @@ std::vector<InvalidReason> invalid_reasons(const Measurements& measured, const R
   }
   if (coverage_is_a_rule(run) && fell_silent(measured, run)) {
     reasons.push_back({kCoverageReason, "No reply came in the last 5% of the window."});
+  } else if (counts.successes > 0 && lost_requests(counts) && fell_silent(measured, run, 50)) {
+    reasons.push_back({kCoverageReason,
+                       "No request succeeded in the second half of the window, and the rates end "
+                       "at the last that did."});
   }
   return reasons;
 }
@@ -133,7 +142,7 @@ void warn_of_failures(const Measurements& measured, Summary& summary) {
                     "run with more than 10%.",
                     share_text(failed)));
   }
-  if (!coverage_is_a_rule(summary.run) && counts.cancelled > 0 &&
+  if (!coverage_is_a_rule(summary.run) && lost_requests(counts) &&
       fell_silent(measured, summary.run)) {
     summary.warnings.emplace_back(
         "No reply came in the last 5% of the window, so the server may have hung. The rates above "
@@ -164,6 +173,33 @@ void warn_of_buffering(const Measurements& measured, Summary& summary) {
       "{} of replies arrived all at once, so interactivity and TTFT are not the engine's. Turn off "
       "buffering in any gateway or proxy before it.",
       share_text(share_of(at_once, long_enough))));
+}
+
+// Both make the time from the first token to the end of the body other than that of decoding.
+void warn_of_untimed_spans(const Measurements& measured, Summary& summary) {
+  const auto share_where = [&](const auto& holds) {
+    return share_of(std::ranges::count_if(measured.successes, holds), summary.counts.successes);
+  };
+  const double hidden = share_where([](const Sample& s) {
+    return s.reasoning.value_or(0) > 0.1 * s.output_tokens() &&
+           s.first_answer_ms == s.first_token_ms;
+  });
+  if (hidden > 0.1) {
+    summary.warnings.push_back(
+        fmt::format("{} of replies count reasoning tokens but streamed none. If the server hides "
+                    "its reasoning, "
+                    "interactivity and TTFT are both too high.",
+                    share_text(hidden)));
+  }
+  const double lingering = share_where([](const Sample& s) {
+    return s.end_ms - s.last_event_ms > std::max(50.0, 0.1 * (s.last_event_ms - s.first_token_ms));
+  });
+  if (lingering > 0.1) {
+    summary.warnings.push_back(fmt::format(
+        "{} of replies ended long after their last event, and interactivity includes that wait. "
+        "inter_token_latency leaves it out.",
+        share_text(lingering)));
+  }
 }
 
 void warn_of_tokens(Summary& summary) {
@@ -238,6 +274,7 @@ void judge(const Measurements& measured, Summary& summary) {
   summary.invalid_reasons = invalid_reasons(measured, summary.run);
   warn_of_delays(summary);
   warn_of_buffering(measured, summary);
+  warn_of_untimed_spans(measured, summary);
   warn_of_failures(measured, summary);
   warn_of_tokens(summary);
   warn_of_cache(summary);

@@ -75,6 +75,16 @@ class EngineSeries {
     return weight > 0 ? std::optional{GaugeRange{sum / weight, max}} : std::nullopt;
   }
 
+  // The share in use on the fullest worker. Some builds report it in percent.
+  std::optional<GaugeRange> usage(std::string_view name) const {
+    double scale = 1;
+    each(name, SeriesKind::gauge, std::nullopt, [&](const Series&, const Tally& tally) {
+      if (tally.max > 1.5) scale = 100;
+    });
+    const auto used = range(name, false);
+    return used ? std::optional{GaugeRange{used->mean / scale, used->max / scale}} : std::nullopt;
+  }
+
  private:
   template <class Visit>
   void each(std::string_view name, SeriesKind kind, std::optional<std::size_t> slice,
@@ -141,9 +151,9 @@ void read_vllm_hits(const EngineSeries& in, ServerSummary& out) {
 
 void read_vllm(const EngineSeries& in, ServerSummary& out) {
   read_vllm_hits(in, out);
-  out.kv_use = in.range("kv_cache_usage_perc", false);
-  if (!out.kv_use) out.kv_use = in.range("gpu_cache_usage_perc", false);
-  out.host_kv_use = in.range("kv_offload_cpu_cache_usage_perc", false);
+  out.kv_use = in.usage("kv_cache_usage_perc");
+  if (!out.kv_use) out.kv_use = in.usage("gpu_cache_usage_perc");
+  out.host_kv_use = in.usage("kv_offload_cpu_cache_usage_perc");
   out.running = in.range("num_requests_running", true);
   out.waiting = in.range("num_requests_waiting", true);
   out.preemptions = in.growth("num_preemptions");
@@ -158,7 +168,7 @@ void read_sglang(const EngineSeries& in, ServerSummary& out) {
        {std::pair{"device", "gpu"}, {"host", "cpu"}, {"storage", "storage"}}) {
     add_tier(out, tier, divided(in.growth("cached_tokens", "cache_source", source), prompt));
   }
-  out.kv_use = in.range("token_usage", false);
+  out.kv_use = in.usage("token_usage");
   const auto used = in.range("hicache_host_used_tokens", true);
   const auto room = in.range("hicache_host_total_tokens", true);
   if (used && room && room->max > 0) {
@@ -177,8 +187,8 @@ void read_trtllm(const EngineSeries& in, ServerSummary& out) {
   const MaybeNumber reused = in.growth("kv_cache_reused_blocks");
   const MaybeNumber missed = in.growth("kv_cache_missed_blocks");
   if (!out.cache_hit && reused && missed) out.cache_hit = ratio(*reused, *reused + *missed);
-  out.kv_use = in.range("kv_cache_utilization", false);
-  out.host_kv_use = in.range("kv_cache_host_utilization", false);
+  out.kv_use = in.usage("kv_cache_utilization");
+  out.host_kv_use = in.usage("kv_cache_host_utilization");
   out.running = in.range("num_requests_running", true);
   out.waiting = in.range("num_requests_waiting", true);
   read_counted_drafts(in, out);
@@ -192,7 +202,7 @@ void read_atom(const EngineSeries& in, ServerSummary& out) {
   for (const auto& [tier, share] : out.cache_hit_by_tier) {
     out.cache_hit = out.cache_hit.value_or(0) + share;
   }
-  out.kv_use = in.range("kv_cache_usage_ratio", false);
+  out.kv_use = in.usage("kv_cache_usage_ratio");
   out.running = in.range("requests_running", true);
   out.waiting = in.range("requests_waiting", true);
 }
@@ -210,7 +220,7 @@ void read_llamacpp(const EngineSeries& in, ServerSummary& out) {
 void read_dynamo(const EngineSeries& in, ServerSummary& out) {
   const auto sum = [&](const char* name) { return in.growth(name, nullptr, {}, SeriesKind::sum); };
   out.cache_hit = divided(sum("frontend_cached_tokens"), sum("frontend_input_sequence_tokens"));
-  out.kv_use = in.range("component_gpu_cache_usage_percent", false);
+  out.kv_use = in.usage("component_gpu_cache_usage_percent");
 }
 
 struct KnownEngine {

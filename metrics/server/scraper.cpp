@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <condition_variable>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <set>
@@ -46,8 +47,10 @@ struct MetricsUrl {
 
   // Equal for two spellings of one endpoint.
   std::string identity() const {
-    const bool local = host.substr(0, host.find(':')) == "localhost";
-    return (local ? "127.0.0.1" + host.substr(sizeof "localhost" - 1) : host) + path;
+    for (const std::string_view local : {"localhost:", "0.0.0.0:", "[::1]:"}) {
+      if (host.starts_with(local)) return "127.0.0.1:" + host.substr(local.size()) + path;
+    }
+    return host + path;
   }
 
   // Where the metrics may be, the likeliest first. TensorRT-LLM has JSON at /metrics.
@@ -81,6 +84,8 @@ class ServerScraper::Worker {
          ScrapeClock::time_point origin)
       : origin_{origin}, log_{folder} {
     for (const auto& endpoint : endpoints) threads_.emplace_back(&Worker::watch, this, endpoint);
+    std::unique_lock lock{mutex_};
+    wake_.wait_for(lock, kScrapeTimeout, [&] { return tried_.size() == endpoints.size(); });
   }
 
   void scrape_now() {
@@ -104,6 +109,7 @@ class ServerScraper::Worker {
     become_background_thread();
     std::uint64_t served = 0;
     const std::optional<MetricsUrl> url = search(MetricsUrl{endpoint}, served);
+    mark_tried();
     if (!url) return;
     bool hung = false;
     for (bool last = false; !last;) {
@@ -136,6 +142,7 @@ class ServerScraper::Worker {
         if (error.empty()) error = fmt::format("{} ({})", url.shown(), scraped.error);
         if (ScrapeClock::now() - began >= kScrapeTimeout) break;
       }
+      mark_tried();
     } while (wait(kSearchPeriod, served));
     log_.add_note(fmt::format("No metrics at {}.", error));
     return std::nullopt;
@@ -156,8 +163,21 @@ class ServerScraper::Worker {
   }
 
   bool claim(const MetricsUrl& url) {
+    std::unique_lock lock{mutex_};
+    const auto [claimed, first] = claimed_queries_.emplace(url.identity(), url.query);
+    const bool differs = claimed->second != url.query;
+    lock.unlock();
+    if (differs) {
+      log_.add_note(
+          fmt::format("{} is named with several queries, and read with one.", url.shown()));
+    }
+    return first;
+  }
+
+  void mark_tried() {
     const std::lock_guard lock{mutex_};
-    return claimed_.insert(url.identity()).second;
+    tried_.insert(std::this_thread::get_id());
+    wake_.notify_all();
   }
 
   // Ends early for a scrape_now() that this thread has not served. False once stopping.
@@ -175,7 +195,8 @@ class ServerScraper::Worker {
   std::condition_variable wake_;
   std::uint64_t requests_ = 0;
   bool stopping_ = false;
-  std::set<std::string> claimed_;
+  std::map<std::string, std::string> claimed_queries_;
+  std::set<std::thread::id> tried_;
 
   std::vector<std::thread> threads_;
 };

@@ -20,7 +20,7 @@ struct MetricsEndpoint {
 // that is missing, or a file that cannot be written, never fails the run.
 class ServerScraper {
  public:
-  // `origin` is the run's Time{}.
+  // `origin` is the run's Time{}. Waits for the first samples, so that they precede the load.
   ServerScraper(const std::vector<MetricsEndpoint>& endpoints, const Path& folder,
                 std::chrono::steady_clock::time_point origin);
   ServerScraper(const ServerScraper&) = delete;
