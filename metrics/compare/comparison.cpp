@@ -279,8 +279,17 @@ std::vector<std::string> regressions(const Comparison& c, double tolerance) {
   std::vector<std::string> found;
   found.reserve(c.without_runs.size());
   for (const auto& failed : c.without_runs) found.push_back(failed.name + " has no usable run.");
-  for (const auto& [old, now] : gated_pairs(c)) {
+  const auto pairs = gated_pairs(c);
+  std::set<std::size_t> checked;
+  for (const auto& [old, now] : pairs) {
+    checked.insert({old, now});
     if (auto sentence = regression(c, old, now, tolerance)) found.push_back(std::move(*sentence));
+  }
+  for (std::size_t i = 0; i < c.contenders.size() && !pairs.empty(); ++i) {
+    const Configuration& old = c.contenders[i].configuration;
+    if (old.input == c.contenders[c.baseline].configuration.input && !checked.contains(i)) {
+      found.push_back(old.name + " is missing from the later results.");
+    }
   }
   return found;
 }

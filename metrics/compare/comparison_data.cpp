@@ -124,9 +124,11 @@ std::string comparison_csv(const Comparison& c) {
 }
 
 Path save_comparison(const Comparison& comparison, const Path& folder) {
+  Path file = page::place_in(folder, kComparisonFile, "comparison.html");
   write_file(folder / kComparisonFile, to_text(comparison_json(comparison), 2) + "\n");
   write_file(folder / "comparison.csv", comparison_csv(comparison));
-  return page::write(comparison_page(comparison), folder);
+  write_file(file, page::to_html(comparison_page(comparison)));
+  return file;
 }
 
 Comparison load_comparison(const Path& folder) {

@@ -29,8 +29,10 @@ struct Measurement {
 
 struct Configuration {
   std::string name;
-  std::string hardware;  // A chip of the price table, or empty.
-  int chips = 0;         // 0: not given.
+  std::string hardware;   // A chip of the price table, or empty.
+  int chips = 0;          // 0: not given.
+  bool per_chip = false;  // Its figures came per chip, so no count can be applied to them.
+  std::size_t input = 0;  // Which of the compared inputs it came from.
   std::optional<double> usd_per_chip_hour;
   std::optional<double> kw_per_chip;
   std::string price_source;  // Empty: the user gave the price.

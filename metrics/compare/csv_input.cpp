@@ -89,6 +89,7 @@ std::vector<Configuration> read_csv_configurations(const Path& file) {
     Configuration& configuration =
         configuration_named(all, spellings.emplace(word, name).first->second);
     configuration.chips = 1;
+    configuration.per_chip = true;
     add_csv_row(configuration, sheet, row);
   }
   if (all.empty()) throw InputError{{file}, "no run below the header", "Add a row for each run."};

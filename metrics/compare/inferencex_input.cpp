@@ -97,6 +97,7 @@ std::vector<Configuration> read_inferencex_rows(const std::vector<Json>& rows) {
     Configuration& configuration = configuration_named(all, name.empty() ? "inferencex" : name);
     configuration.hardware = chip;
     configuration.chips = 1;
+    configuration.per_chip = true;
     add_inferencex_row(configuration, row);
   }
   return all;

@@ -67,6 +67,10 @@ ComparedInput read_compared_input(const std::string& typed) {
 }
 
 void set_chips(Configuration& c, int chips) {
+  if (c.per_chip) {
+    throw InputError{fmt::format("the figures of {} are per chip already", printable(c.name)),
+                     "Name with --chips only folders of runs that had one count."};
+  }
   const double factor = static_cast<double>(std::max(1, c.chips)) / chips;
   for (Measurement& m : c.measurements) {
     m.throughput *= factor;
@@ -76,8 +80,9 @@ void set_chips(Configuration& c, int chips) {
 }
 
 void merge_configuration(Configuration& into, Configuration from) {
-  if (into.chips == 0 && from.chips > 0) set_chips(into, from.chips);
-  if (from.chips == 0 && into.chips > 0) set_chips(from, into.chips);
+  if (into.chips == 0 && from.chips > 0 && !into.per_chip) set_chips(into, from.chips);
+  if (from.chips == 0 && into.chips > 0 && !from.per_chip) set_chips(from, into.chips);
+  into.per_chip = into.per_chip || from.per_chip || into.chips != from.chips;
   if (from.usd_per_chip_hour && from.usd_per_chip_hour != into.usd_per_chip_hour) {
     into.warnings.emplace_back("its inputs differ in price, and the first one's counts");
   }
@@ -119,6 +124,7 @@ std::vector<Configuration> named_apart(std::vector<ComparedInput> inputs) {
   std::vector<Configuration> all;
   for (ComparedInput& input : inputs) {
     for (Configuration& c : input.configurations) {
+      c.input = &input - inputs.data();
       if (c.hardware.empty()) c.hardware = chip_named_in(input.label + " " + c.name);
       if (!input.label.empty()) {
         c.name = input.configurations.size() == 1 ? input.label : input.label + ": " + c.name;
@@ -160,6 +166,24 @@ void apply_overrides(std::vector<Configuration>& all, std::vector<Override<T>> o
   }
 }
 
+// A count for all goes only to those that lack one.
+void apply_chips(std::vector<Configuration>& all, std::vector<Override<int>> counts) {
+  const auto for_all = [](const Override<int>& count) { return count.target.empty(); };
+  const auto unknown = [](const Configuration& c) { return c.chips == 0 && !c.per_chip; };
+  const auto general = std::find_if(counts.rbegin(), counts.rend(), for_all);
+  if (general != counts.rend()) {
+    for (Configuration& c : all) {
+      if (unknown(c)) {
+        set_chips(c, general->value);
+      } else if (!c.per_chip && c.chips != general->value) {
+        c.warnings.push_back(fmt::format("it keeps its own count of {} chips", c.chips));
+      }
+    }
+  }
+  std::erase_if(counts, for_all);
+  apply_overrides(all, counts, set_chips);
+}
+
 }  // namespace
 
 Configuration& configuration_named(std::vector<Configuration>& all, const std::string& name) {
@@ -179,7 +203,7 @@ std::vector<Configuration> read_configurations(const std::vector<std::string>& i
   std::vector<Configuration> all = named_apart(read_compared_inputs(inputs));
   apply_overrides(all, overrides.hardware,
                   [](Configuration& c, const std::string& chip) { c.hardware = known_chip(chip); });
-  apply_overrides(all, overrides.chips, set_chips);
+  apply_chips(all, overrides.chips);
   apply_overrides(all, overrides.usd_per_chip_hour, [](Configuration& c, double price) {
     c.usd_per_chip_hour = price;
     c.price_source.clear();

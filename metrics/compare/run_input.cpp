@@ -84,10 +84,18 @@ bool holds_run(const Path& folder) {
   return exists(folder / kRunInfoFile) || exists(folder / kSummaryFile);
 }
 
-void find_run_folders(const Path& folder, int depth, std::set<Path>& found) {
+struct FoundFolders {
+  std::set<Path> runs;
+  std::set<std::pair<double, Path>> described;  // Configurations, in the order of their study.
+};
+
+void find_run_folders(const Path& folder, int depth, FoundFolders& found) {
   if (holds_run(folder)) {
-    found.insert(folder);
+    found.runs.insert(folder);
   } else if (depth < kDeepestRunFolder) {
+    if (const Path file = folder / kConfigurationFile; exists(file)) {
+      found.described.emplace(number_at(read_json_file(file), "position").value_or(0), folder);
+    }
     std::error_code unreadable;
     for (const auto& entry : std::filesystem::directory_iterator{folder, unreadable}) {
       if (entry.is_directory()) find_run_folders(entry.path(), depth + 1, found);
@@ -149,8 +157,10 @@ void add_run(Configuration& c, const Summary& summary, const std::string& run_na
   c.simulated = c.simulated || summary.run.simulated;
   note_run_settings(c, summary.run);
 
-  if (chips != std::max(1, c.chips))
+  if (chips != std::max(1, c.chips)) {
+    c.per_chip = true;
     warn(fmt::format("it ran on {} chips, unlike the others", chips));
+  }
   if (summary.client_limited) warn("the client was the limit, not the server");
   if (summary.counts.errors > 0) warn(fmt::format("{} requests failed", summary.counts.errors));
   // A run in virtual time has no server, and so no counters.
@@ -163,10 +173,12 @@ void add_run(Configuration& c, const Summary& summary, const std::string& run_na
 
 std::vector<Configuration> read_run_folders(const Path& folder) {
   const Path top = canonical(folder);
-  std::set<Path> runs;
-  find_run_folders(top, 0, runs);
+  FoundFolders found;
+  find_run_folders(top, 0, found);
   std::vector<Configuration> all;
-  for (const Path& run : runs) {
+  // One whose server never started has no run, and must not go unnoticed.
+  for (const auto& [position, described] : found.described) owner_of(all, described / "c1", top);
+  for (const Path& run : found.runs) {
     Configuration& owner = owner_of(all, run, top);
     const std::string name = outer_run_folder(run).filename();
     if (exists(run / kRunInfoFile)) {
@@ -174,6 +186,9 @@ std::vector<Configuration> read_run_folders(const Path& folder) {
     } else {
       add_reference_run(owner, run / kSummaryFile, name);
     }
+  }
+  for (Configuration& c : all) {
+    if (c.measurements.empty() && c.warnings.empty()) c.warnings.emplace_back("it has no run");
   }
   return all;
 }

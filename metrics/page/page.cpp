@@ -214,6 +214,11 @@ std::string to_html(const Page& page) {
                      chart_library(), script());
 }
 
+Path place_in(const Path& folder, const char* marker, const char* spare) {
+  const bool taken = exists(folder / kFileName) && !exists(folder / marker);
+  return folder / (taken || exists(folder / spare) ? spare : kFileName);
+}
+
 Path write(const Page& page, const Path& folder) {
   write_file(folder / kFileName, to_html(page));
   return folder / kFileName;

@@ -135,6 +135,10 @@ struct Page {
 
 std::string to_html(const Page& page);
 
+// Where a result's page goes: kFileName, or `spare` if that is another result's page. Ask before
+// writing `marker`, the file by which such a result is known.
+Path place_in(const Path& folder, const char* marker, const char* spare);
+
 // Writes kFileName in `folder` and returns its path.
 Path write(const Page& page, const Path& folder);
 

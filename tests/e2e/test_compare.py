@@ -47,3 +47,28 @@ def test_our_runs_are_compared_per_chip_with_a_warning_of_what_differs(reprise):
     low, high = configs["two"]["tokens_per_s_per_chip_interval"]
     assert low <= configs["two"]["tokens_per_s_per_chip"] <= high
     assert "The runs differ in seed: 42 in four; 7 in two." in done.stderr
+
+
+def test_a_chip_count_never_divides_figures_that_are_per_chip(reprise):
+    at = json.loads(reprise("compare", CURVES, "--chips", 8, "--at", 70, "--json").stdout)["at"]
+    assert at[0]["configs"]["wide"]["tokens_per_s_per_chip"] == pytest.approx(2937.5)
+    assert "per chip already" in reprise("compare", CURVES, "--chips", "wide=8", status=2).stderr
+
+
+def test_the_gate_fails_for_a_configuration_that_is_gone(reprise, tmp_path):
+    (tmp_path / "before.csv").write_text(HEADER + "a,50,1000,2\nb,50,900,2\n")
+    (tmp_path / "after.csv").write_text(HEADER + "a,50,1000,2\n")
+    done = reprise("compare", "before.csv", "after.csv", "--fail-if-worse", "5%", status=1)
+    assert "b is missing" in done.stderr
+
+
+def test_a_configuration_without_runs_is_named_and_other_pages_are_kept(reprise, tmp_path):
+    load = ["--simulate", "--isl", 64, "--osl", 16, "--benchmark-duration", 2, "-c", 1]
+    reprise("sweep", *load, "-o", "all/good")
+    (tmp_path / "all/crashed").mkdir()
+    (tmp_path / "all/crashed/configuration.json").write_text('{"name": "crashed"}')
+    page = (tmp_path / "all/good/report.html").read_text()
+    done = reprise("compare", "all", "--fail-if-worse", "5%", "-o", "all/good", status=1)
+    assert "crashed has no usable run" in done.stderr
+    assert (tmp_path / "all/good/report.html").read_text() == page
+    assert (tmp_path / "all/good/comparison.html").exists()

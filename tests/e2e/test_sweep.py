@@ -190,3 +190,9 @@ def test_a_measured_table_gives_the_flags_that_force_its_length(reprise, serve, 
     assert table == pytest.approx({"1": 1.7, "3": 2.5}, rel=0.05)
     flags = reprise("spec", "table.yaml", "--engine", "trtllm", "-k", 3).stdout
     assert f"export TLLM_SPEC_DECODE_FORCE_NUM_ACCEPTED_TOKENS={table['3'] - 1:g}\n" in flags
+
+
+def test_arrivals_that_wait_for_a_lane_count_against_the_target(reprise):
+    load = [*SIMULATED, "--request-rate", 30, "-c", "1,64", "--slo", "p90_ttft<=100ms"]
+    (series,) = sweep(reprise, *load, "-o", "out")["series"]
+    assert [point["met"] for point in series["runs"]] == [False, True]

@@ -128,9 +128,10 @@ TEST(Slo, AServerCannotPassByFailingRequests) {
 
 TEST(Slo, AGoodRequestKeepsEveryBoundByItself) {
   const Reply reply{.usage = {.completion = Tokens{51}}, .first_token = Time{1s}, .end = Time{2s}};
-  EXPECT_TRUE(keeps_bounds(parse_slo("p90_interactivity>=50,p90_ttft<=1s"), reply));
-  EXPECT_FALSE(keeps_bounds(parse_slo("p90_interactivity>=51,p90_ttft<=1s"), reply));
-  EXPECT_FALSE(keeps_bounds(parse_slo("p90_interactivity>=50,p90_ttft<=999ms"), reply));
+  EXPECT_TRUE(keeps_bounds(parse_slo("p90_interactivity>=50,p90_ttft<=1s"), reply, reply.start));
+  EXPECT_FALSE(keeps_bounds(parse_slo("p90_interactivity>=51,p90_ttft<=1s"), reply, reply.start));
+  EXPECT_FALSE(
+      keeps_bounds(parse_slo("p90_interactivity>=50,p90_ttft<=999ms"), reply, reply.start));
 }
 
 TEST(Verdict, NamesTheLimitThatBrokeFirst) {

@@ -5,7 +5,6 @@
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
-#include "metrics/run_info.hpp"
 #include "replay/run/cache/cache_output.hpp"
 
 namespace reprise {
@@ -98,9 +97,9 @@ void restore_saved(const Json& json, T& value) {
 
 Path save_cache_study(const CacheQuestion& question, const CacheAnswer& answer,
                       const Path& folder) {
+  Path file = page::place_in(folder, kCacheAnswerFile, "cache.html");
   std::pair study{question, answer};
   write_file(folder / kCacheAnswerFile, to_text(saved_form(study)) + "\n");
-  Path file = folder / (exists(folder / kRunInfoFile) ? "cache.html" : page::kFileName);
   write_file(file, page::to_html(cache_page(question, answer)));
   return file;
 }

@@ -93,9 +93,13 @@ Figure SloLimit::measure(const Summary& summary) const {
     const auto ended = static_cast<double>(summary.counts.successes + summary.counts.errors);
     return ended > 0 ? Figure{100 * static_cast<double>(summary.counts.errors) / ended} : Figure{};
   }
-  if (const Figure* headline = headline_figure(*this, summary.headline)) return *headline;
-  const char* name = quantity == Limited::ttft ? "time_to_first_token" : "request_latency";
   const bool per_token = quantity == Limited::itl || quantity == Limited::interactivity;
+  // Or a server could pass by letting arrivals pile up before its lanes.
+  const bool from_due = !per_token && summary.run.open_loop();
+  const Figure* headline = headline_figure(*this, summary.headline);
+  if (headline != nullptr && !from_due) return *headline;
+  std::string name = quantity == Limited::ttft ? "time_to_first_token" : "request_latency";
+  if (from_due) name += "_from_due";
   const Distribution* ms = summary.metric(per_token ? "full_response_inter_token_latency" : name);
   if (ms == nullptr) return {};
   return {quantity == Limited::interactivity ? 1000 / ms->p(percent) : ms->p(percent)};
@@ -140,7 +144,7 @@ Judgement judge_run(const Slo& slo, const Summary& summary) {
   return j;
 }
 
-bool keeps_bounds(const Slo& slo, const Reply& reply) {
+bool keeps_bounds(const Slo& slo, const Reply& reply, Time since) {
   if (reply.outcome != Outcome::ok || !reply.first_token) return false;
   const auto gaps = static_cast<double>(reply.usage.completion.value_or(Tokens{}).n - 1);
   // A reply of one token has no speed to fall short in.
@@ -152,9 +156,9 @@ bool keeps_bounds(const Slo& slo, const Reply& reply) {
       case Limited::itl:
         return itl_ms <= limit.bound;
       case Limited::ttft:
-        return to_ms(*reply.first_token - reply.start) <= limit.bound;
+        return to_ms(*reply.first_token - since) <= limit.bound;
       case Limited::latency:
-        return to_ms(reply.last_token.value_or(reply.end) - reply.start) <= limit.bound;
+        return to_ms(reply.last_token.value_or(reply.end) - since) <= limit.bound;
       case Limited::error_rate:
         break;
     }
@@ -166,8 +170,10 @@ Goodput measure_goodput(const Slo& slo, const Summary& summary, const Path& fold
   if (summary.counts.successes == 0 || !summary.throughput) return {};
   double requests = 0;
   double tokens = 0;
+  const bool open_loop = summary.run.open_loop();
   read_records(folder / kRecordsFile, [&](const Record& record) {
-    if (record.phase != Phase::profiling || !keeps_bounds(slo, record.reply)) return;
+    const Time since = open_loop ? record.due : record.reply.start;
+    if (record.phase != Phase::profiling || !keeps_bounds(slo, record.reply, since)) return;
     requests += 1;
     tokens += static_cast<double>(record.reply.usage.completion.value_or(Tokens{}).n);
   });

@@ -54,7 +54,7 @@ struct Goodput {
   double output_tokens_per_s = 0;
 };
 
-bool keeps_bounds(const Slo& slo, const Reply& reply);
+bool keeps_bounds(const Slo& slo, const Reply& reply, Time since);
 Goodput measure_goodput(const Slo& slo, const Summary& summary, const Path& folder);
 
 }  // namespace reprise

@@ -112,11 +112,12 @@ class Sweeper {
     const Path folder = s_->folder / series.folder;
     const Path file = folder / kConfigurationFile;
     Json json = configuration_json(c);
+    json["position"] = result_.series.size();
     json["fingerprint"] = fingerprint(series, deployment);
     if (holds_finished_runs(folder) &&
         (!exists(file) || field_at(read_json_file(file), "fingerprint") != json["fingerprint"])) {
       throw InputError{{folder},
-                       "it holds runs of another workload, server or settings",
+                       "it holds runs of another workload, server, chip count or other settings",
                        "Give another -o, or the same flags as before to resume."};
     }
     write_file(file, to_text(json, 2) + "\n");
