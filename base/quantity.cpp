@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cctype>
 #include <charconv>
 #include <initializer_list>
 
@@ -42,9 +43,26 @@ double parse_fraction(std::string_view text) {
 }
 
 Duration parse_duration(std::string_view text) {
-  return from_seconds(scaled(
-      text, {{"", 1}, {"us", 1e-6}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}},
-      1e9, "a duration", "90, 250ms, 90s, 30m or 1h"));
+  const auto part = [](std::string_view typed) {
+    return from_seconds(scaled(typed,
+                               {{"", 1},
+                                {"us", 1e-6},
+                                {"ms", 1e-3},
+                                {"s", 1},
+                                {"sec", 1},
+                                {"m", 60},
+                                {"min", 60},
+                                {"h", 3600},
+                                {"hr", 3600}},
+                               1e9, "a duration", "90, 250ms, 90s, 30m or 1h30m"));
+  };
+  // In 1h30 the 30 has no unit, and is refused with the whole.
+  const std::size_t next = text.find_first_of("0123456789", text.find_first_of("hm"));
+  if (next == std::string_view::npos ||
+      std::isalpha(static_cast<unsigned char>(text.back())) == 0) {
+    return part(text);
+  }
+  return part(text.substr(0, next)) + parse_duration(text.substr(next));
 }
 
 std::int64_t parse_count(std::string_view text) {

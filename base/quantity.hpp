@@ -13,7 +13,7 @@ double parse_number(std::string_view text);
 // 0.05 or 5%.
 double parse_fraction(std::string_view text);
 
-// 90 (seconds), 250ms, 90s, 30m, 1h.
+// 90 (seconds), 250ms, 90s, 30m, 1h30m.
 Duration parse_duration(std::string_view text);
 
 // 4096, 256k, 3M, 80GB. k, M, G and T are powers of 1000; Ki, Mi, Gi and Ti of 1024.

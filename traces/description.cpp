@@ -142,7 +142,8 @@ std::string Description::text() const {
 
   std::vector<std::vector<std::string>> fits{{"Context"}, {"Sessions that fit"}};
   for (const auto& [name, context] : kCommonContexts) {
-    fits[0].emplace_back(name);
+    // As flags take it, for which k is 1,000.
+    fits[0].push_back(replaced(name, "k", "K") + "i");
     fits[1].push_back(grouped_digits(sessions_within(context)));
   }
   return totals + "\n" + text_table(spread) + "\n" + text_table(fits);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 #include <set>
+#include <utility>
 
 #include "base/text.hpp"
 #include "traces/distinct_names.hpp"
@@ -65,7 +66,7 @@ class InputFiles {
     std::error_code error;
     const fs::file_status status = fs::status(input, error);
     if (error) throw InputError{{input}, error.message(), "Name a file or a folder of traces."};
-    if (fs::is_directory(status)) return add_folder(input);
+    if (fs::is_directory(status)) return add_named_folder(input);
     if (!fs::is_regular_file(status)) {
       throw InputError{{input}, "this is a pipe or a device", "Save its content to a file first."};
     }
@@ -80,6 +81,20 @@ class InputFiles {
   }
 
  private:
+  // A corpus that lies among logs was most likely made from them, and would count them twice.
+  void add_named_folder(const Path& folder) {
+    const std::size_t before = seen_files_;
+    add_folder(folder);
+    const bool alone = seen_files_ == before;
+    for (const Path& corpus : std::exchange(found_corpora_, {})) {
+      if (!alone) {
+        report_->skip("corpus files among other inputs (name them to merge them)", {corpus});
+      } else if (const auto why = add_found_file(corpus)) {
+        report_->skip(why->cause, {corpus});
+      }
+    }
+  }
+
   void add_folder(const Path& folder) {
     std::error_code error;
     // A link may lead back to a folder above it.
@@ -93,6 +108,8 @@ class InputFiles {
         if (path.filename() != ".git") add_folder(path);
       } else if (!fs::is_regular_file(path, error)) {
         report_->skip("broken links and special files", {path});
+      } else if (path.extension() == ".rpz") {
+        found_corpora_.push_back(path);
       } else if (const auto why = add_found_file(path)) {
         report_->skip(why->cause, {path});
       }
@@ -116,6 +133,7 @@ class InputFiles {
     });
     if (format == formats_.end()) return why_unreadable(head, formats_);
 
+    ++seen_files_;
     if (!seen_.insert(fs::canonical(path)).second) {
       report_->skip("files named twice", {path});
       return std::nullopt;
@@ -132,6 +150,8 @@ class InputFiles {
   std::vector<Format> formats_ = all_formats();
   std::vector<std::pair<const Format*, std::vector<Path>>> by_format_;
   std::set<Path> seen_;
+  std::size_t seen_files_ = 0;  // In a known format.
+  std::vector<Path> found_corpora_;
 };
 
 }  // namespace

@@ -21,6 +21,7 @@ TEST(Quantity, IsTakenAsPeopleTypeIt) {
   EXPECT_EQ(parse_duration("90"), 90s);
   EXPECT_EQ(parse_duration("1.5 H"), 90min);
   EXPECT_EQ(parse_duration("250ms"), 250ms);
+  EXPECT_EQ(parse_duration("1h30m15s"), 1h + 30min + 15s);
   EXPECT_EQ(parse_count("256k"), 256'000);
   EXPECT_EQ(parse_count("256Ki"), 262'144);
   EXPECT_EQ(parse_count("80GB"), 80'000'000'000);

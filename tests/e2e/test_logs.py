@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from conftest import TOP
 
 LOGS = Path(__file__).resolve().parents[1] / "fixtures/logs"
 
@@ -75,3 +76,12 @@ def test_the_corpus_does_not_depend_on_the_names_or_order_of_logs(reprise, share
         reprise("compile", shared / "data/logs" / tool, "-o", "a.rpz")
         reprise("compile", folder, "-o", "b.rpz")
         assert (tmp_path / "a.rpz").read_bytes() == (tmp_path / "b.rpz").read_bytes()
+
+
+def test_a_corpus_among_logs_is_not_counted_again(reprise, tmp_path):
+    shutil.copytree(TOP / "tests/fixtures/logs/claude-code", tmp_path / "logs")
+    before = json.loads(reprise("inspect", "logs", "--json").stdout)["requests"]
+    reprise("compile", "logs", "-o", "logs/team.rpz")
+    again = reprise("inspect", "logs", "--json")
+    assert json.loads(again.stdout)["requests"] == before
+    assert "corpus files among other inputs" in again.stderr

@@ -6,8 +6,8 @@
 
 namespace reprise {
 
-void EngineFlags::define(Flags& flags) {
-  flags.section("Simulated engine");
+void EngineFlags::define(Flags& flags, const char* section) {
+  flags.section(section);
   flags.option("--engine-profile", file_, "FILE", "Sizes and costs in YAML; flags override it");
   for (const ProfileField& field : profile_fields()) {
     if (field.name == "block_size") flags.section("");  // It and those after it are rarely needed.

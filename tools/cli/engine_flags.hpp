@@ -14,7 +14,7 @@ namespace reprise {
 // Must stay in place from define() until the flags are parsed.
 class EngineFlags {
  public:
-  void define(Flags& flags);
+  void define(Flags& flags, const char* section = "Simulated engine");
 
   // The defaults, then the file, then the other flags. Throws InputError.
   EngineProfile profile() const;

@@ -52,7 +52,8 @@ class HelpFormatter : public CLI::Formatter {
 
   std::string make_help(const CLI::App* app, std::string name,
                         CLI::AppFormatMode mode) const override {
-    return replaced(CLI::Formatter::make_help(app, name, mode), "\n\n\n", "\n\n");
+    const std::string help = CLI::Formatter::make_help(app, name, mode);
+    return replaced(replaced(help, "\n\n\n", "\n\n"), "\n\n\n", "\n\n");
   }
   // The rarely needed flags come last, whenever they were defined.
   std::string make_group(std::string group, bool is_positional,
@@ -81,6 +82,19 @@ class HelpFormatter : public CLI::Formatter {
 };
 
 }  // namespace
+
+std::vector<std::string> list_items(const std::string& typed) {
+  std::vector<std::string> items = split(typed, ',');
+  for (std::string& item : items) {
+    item = std::string{trimmed(item)};
+    const bool digits = item.find_first_not_of("0123456789") == std::string::npos;
+    if (digits && item.size() == 3 && item[0] == '0' && items.size() > 1) {
+      throw InputError{printable(typed) + " reads as a list",
+                       "Write numbers without separators, such as 700000 or 700k."};
+    }
+  }
+  return items;
+}
 
 Flag& Flag::required() {
   option_->required();

@@ -26,7 +26,12 @@ inline void assign(std::string& to, const std::string& typed) { to = typed; }
 inline void assign(Path& to, const std::string& typed) { to = typed; }
 inline void assign(double& to, const std::string& typed) { to = parse_number(typed); }
 inline void assign(Duration& to, const std::string& typed) { to = parse_duration(typed); }
-inline void assign(Tokens& to, const std::string& typed) { to.n = parse_count(typed); }
+inline void assign(Tokens& to, const std::string& typed) {
+  if (lower_case(trimmed(typed)).ends_with('b')) {
+    throw InputError{printable(typed) + " is in bytes", "Give tokens, such as 256k."};
+  }
+  to.n = parse_count(typed);
+}
 template <std::integral Integer>
 void assign(Integer& to, const std::string& typed) {
   const auto value = static_cast<std::uint64_t>(parse_count(typed));
@@ -39,6 +44,9 @@ template <class T>
 void assign(std::optional<T>& to, const std::string& typed) {
   assign(to.emplace(), typed);
 }
+
+// Throws InputError for what looks like one number with separators, such as 700,000.
+std::vector<std::string> list_items(const std::string& typed);
 
 class Flag {
  public:
@@ -82,9 +90,7 @@ class Flags {
             const std::string& help) {
     return parsed(names, value, help,
                   [&to](const std::string& typed) {
-                    for (const auto& part : split(typed, ',')) {
-                      assign(to.emplace_back(), std::string{trimmed(part)});
-                    }
+                    for (const auto& part : list_items(typed)) assign(to.emplace_back(), part);
                   })
         .repeatable();
   }

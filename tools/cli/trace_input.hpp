@@ -12,7 +12,8 @@
 namespace reprise {
 
 inline void define_trace_input(Flags& flags, std::vector<Path>& inputs, Tokenize& tokenize) {
-  flags.option("input", inputs, "PATH", "Traces, logs or corpora: files or folders").required();
+  flags.option("input", inputs, "PATH", "Traces, logs or corpora: files or folders");
+  flags.option("-i,--input-file", inputs, "PATH", "The same, as profile takes it");
   flags.parsed("--tokenizer", "NAME", "Tokenizes the text of request logs",
                [&tokenize](const std::string& name) {
                  const std::shared_ptr<const Tokenizer> tokenizer = load_tokenizer(name);

@@ -38,7 +38,12 @@ void refuse_cache_usage_if(bool wrong, const std::string& problem, const std::st
 
 Tokens capacity_in_tokens(const std::string& typed, std::optional<std::int64_t> bytes_per_token) {
   const std::int64_t count = parse_count(typed);
-  if (!lower_case(trimmed(typed)).ends_with('b')) return {count};
+  const std::string unit = lower_case(trimmed(typed));
+  if (bytes_per_token && (unit.ends_with('g') || unit.ends_with('t'))) {
+    throw InputError{printable(typed) + " may be bytes or tokens",
+                     "Write bytes like 80GB, and tokens like 3000M."};
+  }
+  if (!unit.ends_with('b')) return {count};
   if (bytes_per_token) return {count / *bytes_per_token};
   throw InputError{printable(typed) + " is in bytes, but the size of a token is not known",
                    "Add --model-config or --bytes-per-token, or give tokens, such as 3M."};
@@ -46,6 +51,8 @@ Tokens capacity_in_tokens(const std::string& typed, std::optional<std::int64_t> 
 
 void check_cache_options(const CacheOptions& options, const Flags& flags) {
   const CacheQuestion& question = options.question;
+  refuse_cache_usage_if(options.inputs.empty(), "there is nothing to study",
+                        "Name traces or a run's folder.");
   for (const std::size_t lanes : question.concurrency) {
     refuse_cache_usage_if(lanes < 1 || lanes > kMostStudyLanes, "--concurrency is out of range",
                           "Give 1 to 10,000 lanes.");
@@ -126,14 +133,14 @@ void define_cache_load(Flags& flags, CacheQuestion& question) {
                  cap = lower_case(typed) == "none" ? std::nullopt
                                                    : std::optional{parse_duration(typed)};
                });
-  flags.option("--random-seed", question.order.seed, "N", "Of a window's start points (42)");
+  flags.option("--random-seed,--seed", question.order.seed, "N", "Of a window's start points (42)");
 }
 
 Action define_cache(Flags& flags) {
   const auto options = std::make_shared<CacheOptions>();
   CacheQuestion& question = options->question;
-  flags.option("input", options->inputs, "PATH", "Traces in any format, a run's folder, or both")
-      .required();
+  flags.option("input", options->inputs, "PATH", "Traces in any format, a run's folder, or both");
+  flags.option("-i,--input-file", options->inputs, "PATH", "The same, as profile takes it");
   flags.option("-o,--output", options->output, "DIR", "Also save a page, CSV and JSON there");
   flags.toggle("--json", options->json, "Print JSON");
   flags.toggle("--csv", options->csv, "Print CSV");

@@ -84,7 +84,7 @@ Action define_render(Flags& flags) {
       .required();
   flags.option("--tokenizer-revision", options->revision, "REV", "Of a Hugging Face name (main)");
   flags.list("-m,--model", options->models, "NAME", "A served model; repeatable");
-  flags.option("--random-seed", options->seed, "N", "Seed of the text (42)");
+  flags.option("--random-seed,--seed", options->seed, "N", "Seed of the text (42)");
   flags.option("--endpoint-type", options->endpoint_type, "API",
                "chat (default), completions, messages or responses");
   flags.toggle("--token-ids", options->token_ids, "Write a completions prompt as token ids");

@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <iterator>
 #include <memory>
 
 #include "base/progress.hpp"
+#include "metrics/repeats.hpp"
 #include "replay/run/simulated/calibrate.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/engine_flags.hpp"
@@ -32,7 +35,10 @@ std::string calibration_yaml(const Calibration& calibration) {
 int run_simulate(const SimulateOptions& options, const Flags& flags) {
   Calibration engine{options.engine.profile(), {}};
   if (!options.runs.empty()) {
-    engine = calibrate(options.runs, engine.profile);
+    std::vector<Path> runs;
+    for (const Path& named : options.runs)
+      std::ranges::copy(runs_below(named), std::back_inserter(runs));
+    engine = calibrate(runs, engine.profile);
     engine.profile = options.engine.overriding(engine.profile);
   }
   if (options.saved_profile) write_file(*options.saved_profile, calibration_yaml(engine));

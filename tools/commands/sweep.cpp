@@ -99,16 +99,17 @@ Action define_sweep(Flags& flags) {
   flags.section("Sweep (--concurrency, --isl and --osl take lists)");
   flags.parsed("--slo", "LIMITS", "Search for the capacity, or judge each --concurrency",
                [&s](const std::string& typed) { s.slo = parse_slo(typed); });
-  flags.option("--min-concurrency", s.search.least, "N", "Of the search (1)");
   flags.option("--max-concurrency", s.search.most, "N", "Of the search (1024)");
-  flags.option("--max-runs", s.search.runs, "N", "Of the search (8)");
   flags.toggle("--reset-cache", s.reset_cache, "Empty the server's prefix cache before each run");
   flags.toggle("--simulate", o->simulate, "Run in virtual time on the simulated engine");
-  flags.list("--at", s.levels, "X,...", "Interactivities at which a study compares");
   flags.toggle("--json", o->json, "Print sweep.json");
+  flags.section("");
+  flags.option("--min-concurrency", s.search.least, "N", "Of the search (1)");
+  flags.option("--max-runs", s.search.runs, "N", "Of the search (8)");
+  flags.list("--at", s.levels, "X,...", "Interactivities at which a study compares");
   o->workload.define(flags);
   o->target.define(flags);
-  o->engine.define(flags);
+  o->engine.define(flags, "");
   return [o] { return run_sweep_command(*o); };
 }
 
