@@ -89,6 +89,12 @@ std::optional<double> notable_lateness_ms(const Summary& summary) {
   return late->p(99);
 }
 
+// Agents wait for no lane, so lateness beyond a burst means that the client's queue grew.
+bool fell_behind(const Summary& summary) {
+  if (summary.run.fixed_length() || summary.run.open_loop()) return false;
+  return summary.metric("send_lateness")->p(90) > 2 * tolerated_delay_ms(summary);
+}
+
 // Empty unless the client was the limit.
 std::string client_limit(const Summary& summary) {
   if (!summary.run.client) return {};
@@ -103,7 +109,7 @@ std::string client_limit(const Summary& summary) {
   }
   // Requests also leave late when they wait for a free lane, but then the loop never stalls.
   const std::optional<double> late = notable_lateness_ms(summary);
-  if (late && (!signs.empty() || to_ms(client.loop_lag_max) >= *late / 2)) {
+  if (late && (!signs.empty() || to_ms(client.loop_lag_max) >= *late / 2 || fell_behind(summary))) {
     signs.push_back("requests left " + figure_text(late) + " ms late at P99");
   }
   if (signs.empty()) return {};

@@ -243,12 +243,15 @@ TEST(Client, SaysAtTheTopWhenItWasTheLimit) {
 TEST(Client, LatencyIsAlsoCountedFromTheDueTime) {
   MadeUpRun run;
   run.info.client = ClientLoad{1, 0.01, 1ms, 2ms};
+  run.info.settings_json = R"({"isl":1000,"request_rate":10})";
   for (int i = 0; i < 8; ++i) run.add(streamed(i * 500ms, 500ms, 0ms, 1)).due = Time{i * 100ms};
   const Summary summary = run.summary();
   EXPECT_DOUBLE_EQ(summary.metric("request_latency")->max, 500);
   EXPECT_DOUBLE_EQ(summary.metric("request_latency_from_due")->max, 3300);
   EXPECT_FALSE(summary.client_limited);  // They waited for the one lane.
   EXPECT_THAT(summary.warnings, ElementsAre(HasSubstr("after they were due")));
+  run.info.settings_json = "{}";  // Agents, who wait for no lane.
+  EXPECT_TRUE(run.summary().client_limited);
 }
 
 TEST(Client, CountsRequestsInFlightConnectionsAndResends) {
