@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/progress.hpp"
 #include "base/text.hpp"
 
 namespace reprise {
@@ -180,11 +181,17 @@ void reserve_descriptors(std::size_t lanes) {
   setrlimit(RLIMIT_NOFILE, &files);
   getrlimit(RLIMIT_NOFILE, &files);
   // Subagents put a lane's requests in flight side by side.
-  const std::size_t needed = 2 * lanes + 64;
-  if (files.rlim_cur >= needed) return;
+  const std::size_t ample = 2 * lanes + 64;
+  const std::size_t needed = lanes + 64;
+  if (files.rlim_cur >= ample) return;
+  if (files.rlim_cur >= needed) {
+    return note(fmt::format(
+        "Warning: subagents may exhaust the {} file descriptors. ulimit -n {} is safer.",
+        files.rlim_cur, ample));
+  }
   throw RunError{fmt::format("{} lanes need {} file descriptors, and the limit is {}", lanes,
                              needed, files.rlim_cur),
-                 fmt::format("Raise it with ulimit -n {}, or lower --concurrency.", needed)};
+                 fmt::format("Raise it with ulimit -n {}, or lower --concurrency.", ample)};
 }
 
 void check_context(const Corpus& corpus, const WorkloadSettings& workload, Server& server) {
