@@ -160,6 +160,10 @@ def start_up(bench: Bench) -> None:
     print_table("Start-up on 393 traces, 64 lanes", columns, rows, "harness")
 
 
+def cpu_seconds(figures: Figures, summary: Figures) -> Figures:
+    return {"cpu_s": round(figures["cpu_us_per_token"] * summary["total_osl"]["avg"] / 1e6, 1)}
+
+
 def scale(bench: Bench) -> None:
     rows = {}
     for lanes in (1_000, 10_000):
@@ -167,22 +171,33 @@ def scale(bench: Bench) -> None:
         flags = ["--benchmark-duration", 2 * bench.args.seconds]
         figures = bench.replay("reprise", corpus, lanes, *flags)
         summary = json.loads((bench.scratch / "out/profile_export_aiperf.json").read_text())
-        figures["late"] = round(summary["send_lateness"]["p99"], 2)
-        tokens = summary["total_osl"]["avg"]
-        figures["cpu_s"] = round(figures["cpu_us_per_token"] * tokens / 1e6, 1)
-        rows[f"{lanes:,} lanes"] = figures
+        figures |= {rank: round(summary["send_lateness"][rank], 2) for rank in ("p50", "p99")}
+        rows[f"{lanes:,} lanes"] = figures | cpu_seconds(figures, summary)
     columns = {
         "cpu_s": "CPU s",
         "requests": "Requests",
         "sent_mb": "Sent MB",
         "peak_mb": "Peak MB",
-        "late": "Send lateness p99, ms",
+        "p50": "Send lateness p50, ms",
+        "p99": "p99",
     }
     print_table("Recorded think times on 393 traces", columns, rows, "1,000 lanes")
 
 
+def duration(bench: Bench) -> None:
+    rows = {}
+    for seconds in (4, 40):
+        line = f"""profile --url {URL} --tokenizer {TOKENIZER} --no-server-metrics -o out
+            --isl 60000 --osl 350 --concurrency 128 --benchmark-duration {seconds}"""
+        figures = bench.measure("reprise", [bench.args.program, *line.split()])
+        summary = json.loads((bench.scratch / "out/profile_export_aiperf.json").read_text())
+        rows[f"{seconds} s"] = figures | cpu_seconds(figures, summary)
+    columns = {"cpu_s": "CPU s", "cpu_us_per_token": "CPU µs/token", "tokens_per_s": "Tokens/s"}
+    print_table("Fixed lengths, 128 lanes", columns, rows, "4 s")
+
+
 def main() -> None:
-    parts = {"busy": busy_runs, "start-up": start_up, "scale": scale}
+    parts = {"busy": busy_runs, "start-up": start_up, "scale": scale, "duration": duration}
     peers = ["wrk", "vllm-rs", "harness"]
     parser = argparse.ArgumentParser(description=__doc__)
     shared = TOP.parent / "shared"

@@ -12,6 +12,7 @@
 
 #include <cerrno>
 #include <csignal>
+#include <cstdio>
 #include <cstring>
 
 #include "base/error.hpp"
@@ -97,6 +98,7 @@ ServerProcess::ServerProcess(const ServerCommand& command, const Path& log) {
   std::vector<char*> variables = c_strings(lines);
   const int output = open(log.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
   if (output < 0) throw system_failure("write " + log.string());
+  std::fflush(nullptr);  // Or the child holds a copy of what is not yet printed.
   int ends[2] = {-1, -1};
   if (pipe2(ends, O_CLOEXEC) == 0) keeper_ = fork();
   if (keeper_ == 0) {
