@@ -9,7 +9,7 @@ foreach(package libboost1.81-dev libcli11-dev libfmt-dev libjs-chart.js libsimdj
 endforeach()
 
 if(SKBUILD)
-  install(CODE "set(program \"$<TARGET_FILE:reprise>\")")
+  install(CODE "set(executable \"$<TARGET_FILE:reprise>\")")
   install(SCRIPT bundle_libraries.cmake)
 endif()
 

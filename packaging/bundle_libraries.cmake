@@ -1,6 +1,6 @@
-# Run at install time for the wheel: copies the shared libraries that `program` loads, with their
+# Run at install time for the wheel: copies the shared libraries that `executable` loads, with their
 # licences. The C and C++ runtimes are the system's.
-file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${program} RESOLVED_DEPENDENCIES_VAR libraries
+file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${executable} RESOLVED_DEPENDENCIES_VAR libraries
      PRE_EXCLUDE_REGEXES "^(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\\+\\+))\\.so")
 
 set(prefix $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX})
