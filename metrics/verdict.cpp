@@ -69,8 +69,11 @@ std::vector<InvalidReason> invalid_reasons(const Measurements& measured, const R
   }
   if (coverage_is_a_rule(run) && fell_silent(measured, run)) {
     reasons.push_back({kCoverageReason, "No reply came in the last 5% of the window."});
-  } else if (counts.successes > 0 && lost_requests(counts) && fell_silent(measured, run, 50)) {
-    reasons.push_back({kCoverageReason,
+  }
+  const auto lost = static_cast<std::size_t>(counts.cancelled + counts.errors);
+  if (counts.successes > 0 && 2 * lost >= run.concurrency && lost_requests(counts) &&
+      fell_silent(measured, run, 50)) {
+    reasons.push_back({"server_fell_silent",
                        "No request succeeded in the second half of the window, and the rates end "
                        "at the last that did."});
   }

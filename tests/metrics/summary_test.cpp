@@ -240,6 +240,15 @@ TEST(Client, SaysAtTheTopWhenItWasTheLimit) {
   EXPECT_THAT(run.summary().warnings, ElementsAre(HasSubstr("cores that nothing else uses")));
 }
 
+TEST(Window, SilenceAfterLostRequestsIsNotValidUnlessMostLanesWereIdle) {
+  MadeUpRun run;
+  run.add(streamed(0s, 50ms, 1ms, 2));
+  run.add(ended_as(Outcome::cancelled, 1s));
+  EXPECT_EQ(run.summary().invalid_reasons.at(0).code, "server_fell_silent");
+  run.info.concurrency = 64;
+  EXPECT_TRUE(run.summary().valid());
+}
+
 TEST(Client, LatencyIsAlsoCountedFromTheDueTime) {
   MadeUpRun run;
   run.info.client = ClientLoad{1, 0.01, 1ms, 2ms};

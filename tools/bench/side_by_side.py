@@ -82,7 +82,8 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         traces, theirs, ours = (Path(folder) / name for name in ("traces", "theirs", "ours"))
-        call(args.program, "generate", "-o", traces, *SESSIONS.split())
+        call(args.program, "generate", "-o", f"{traces}.rpz", *SESSIONS.split())
+        call(args.program, "export", f"{traces}.rpz", "-o", traces)
         replay(python_environment("harness", HARNESS) / "aiperf", args, traces, theirs)
         replay(args.program, args, traces, ours)
         sys.stderr.flush()
