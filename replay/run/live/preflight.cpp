@@ -210,9 +210,13 @@ void check_context(const Corpus& corpus, const WorkloadSettings& workload, Serve
   const std::int64_t fitting = server.context->n - server.context->n / 50 - 64;
   std::string remedy = fmt::format("Pass --max-context-length {} to leave those out.", fitting);
   if (too_long == corpus.plans.size()) {
+    // The factor leaves room for rounding to blocks, and for the template of each message.
     remedy = fmt::format(
         "Raise the server's context, or {}: --max-context-length {} would leave none.",
-        workload.fixed_length ? "lower --isl" : "shrink the traces with reprise compile --scale",
+        workload.fixed_length
+            ? "lower --isl"
+            : fmt::format("shrink the traces with reprise compile --scale {:.2g}",
+                          0.7 * static_cast<double>(fitting) / static_cast<double>(peak.n)),
         fitting);
   }
   // A scenario counts overflows and has a rule for them.

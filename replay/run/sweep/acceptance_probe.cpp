@@ -132,9 +132,9 @@ MeasuredAcceptance acceptance_between(const std::string& before, const std::stri
     accepted = growth("sglang:generation_tokens") - static_cast<double>(requests) - steps;
   }
   if (steps <= 0 || accepted < 0) {
-    throw RunError{
-        "the server's speculation counters did not grow",
-        "Start it with speculative decoding and its metrics on, and without forced acceptance."};
+    throw RunError{"the server's speculation counters did not grow",
+                   "Start it with speculative decoding and its metrics on, and without forced "
+                   "acceptance. llama.cpp 9222 and older have no such counters."};
   }
   const double drafts = std::max(drafted, accepted) / steps;
   if (drafts > draft_length + 0.01) {
