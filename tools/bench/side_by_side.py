@@ -33,7 +33,7 @@ FIGURES = {
 }
 
 
-def replay(program: Path, args: argparse.Namespace, traces: Path, out: Path) -> None:
+def replay(program: Path, args: argparse.Namespace, traces: Path, out: Path, *more: str) -> None:
     client_core, server_core = sorted(os.sched_getaffinity(0))[-2:]
     line = f"""taskset -c {client_core} {program} profile --scenario agentx --unsafe-override
         --url {args.url} --model {args.model} --tokenizer {TOKENIZER} --wait-for-model-timeout 60
@@ -43,7 +43,7 @@ def replay(program: Path, args: argparse.Namespace, traces: Path, out: Path) -> 
     command = ["taskset", "-c", str(server_core), *args.server]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
-            call(*line.split())
+            call(*line.split(), *more)
         finally:
             server.terminate()
 
@@ -84,7 +84,9 @@ def main() -> None:
         traces, theirs, ours = (Path(folder) / name for name in ("traces", "theirs", "ours"))
         call(args.program, "generate", "-o", f"{traces}.rpz", *SESSIONS.split())
         call(args.program, "export", f"{traces}.rpz", "-o", traces)
-        replay(python_environment("harness", HARNESS) / "aiperf", args, traces, theirs)
+        harness = python_environment("harness", HARNESS) / "aiperf"
+        # llama.cpp closes a connection after each stream, which aborts the harness's warmup.
+        replay(harness, args, traces, theirs, "--connection-reuse-strategy", "never")
         replay(args.program, args, traces, ours)
         sys.stderr.flush()
         print_comparison(theirs, ours)
