@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -83,8 +84,9 @@ struct RunFieldReader {
   template <class T>
   void operator()(const char* name, T& value) const {
     if (!json.contains(name)) return;
-    if (std::is_unsigned_v<T> && json[name].is_number() && !json[name].is_number_unsigned()) {
-      refuse(name);
+    if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+      const auto most = static_cast<std::uint64_t>(std::numeric_limits<T>::max());
+      if (!json[name].is_number_unsigned() || json[name].get<std::uint64_t>() > most) refuse(name);
     }
     try {
       json[name].get_to(value);

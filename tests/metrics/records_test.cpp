@@ -277,6 +277,8 @@ TEST(RunInfo, RefusesANewerFormatAndWrongFields) {
   EXPECT_THAT(load, ThrowsMessage<InputError>(HasSubstr("newer release")));
   folder.write(kRunInfoFile, R"({"format":1,"ending":"completed","concurrency":-1})");
   EXPECT_THAT(load, ThrowsMessage<InputError>(HasSubstr("\"concurrency\"")));
+  folder.write(kRunInfoFile, R"({"format":1,"epoch_ns":1798196012870567160200})");
+  EXPECT_THAT(load, ThrowsMessage<InputError>(HasSubstr("\"epoch_ns\"")));
   folder.write(kRunInfoFile, "[]");
   EXPECT_THAT(load, ThrowsMessage<InputError>(HasSubstr("\"format\"")));
 }
