@@ -47,8 +47,10 @@ struct MetricsUrl {
 
   // Equal for two spellings of one endpoint.
   std::string identity() const {
-    for (const std::string_view local : {"localhost:", "0.0.0.0:", "[::1]:"}) {
-      if (host.starts_with(local)) return "127.0.0.1:" + host.substr(local.size()) + path;
+    for (const std::string_view local : {"localhost", "0.0.0.0", "[::1]"}) {
+      if (host == local || host.starts_with(std::string{local} + ':')) {
+        return "127.0.0.1" + host.substr(local.size()) + path;
+      }
     }
     return host + path;
   }
