@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "metrics/record_fields.hpp"
 
 namespace reprise {
 namespace {
@@ -18,7 +19,7 @@ std::string minutes_and_seconds(Duration time) {
 }  // namespace
 
 void ProgressLine::count(const Reply& reply, const ScheduleStatus& status) {
-  if (reply.outcome == Outcome::failed || reply.outcome == Outcome::empty) {
+  if (is_error(reply.outcome)) {
     ++(status.profiling_start ? errors_ : warmup_errors_);
   } else if (reply.outcome == Outcome::ok && status.profiling_start) {
     ++answered_;
