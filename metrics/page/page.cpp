@@ -9,6 +9,7 @@
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "metrics/page/assets.hpp"
+#include "metrics/run_info.hpp"
 #include "metrics/wording.hpp"
 
 namespace reprise::page {
@@ -215,7 +216,9 @@ std::string to_html(const Page& page) {
 }
 
 Path place_in(const Path& folder, const char* marker, const char* spare) {
-  const bool taken = exists(folder / kFileName) && !exists(folder / marker);
+  // A killed run has no page yet, but gets one from reprise report.
+  const bool taken =
+      exists(folder / kRunInfoFile) || (exists(folder / kFileName) && !exists(folder / marker));
   return folder / (taken || exists(folder / spare) ? spare : kFileName);
 }
 
