@@ -18,8 +18,11 @@ if(REPRISE_FUZZ)
   add_subdirectory(tests/fuzz)
 endif()
 
-foreach(folder base traces synth metrics replay/schedule replay/engine replay/wire replay/net
-               replay/mpi replay/run tools packaging)
+foreach(folder base traces synth metrics/records metrics/server metrics/page metrics/summary
+               metrics/compare replay/schedule replay/engine replay/wire replay/net replay/serve
+               replay/mpi replay/run/workload replay/run/live replay/run/ranks replay/run/simulated
+               replay/studies/cache replay/studies/calibration replay/studies/spec
+               replay/studies/sweep tools packaging)
   add_subdirectory(${folder})
 endforeach()
 

@@ -14,18 +14,24 @@ struct Where {
   std::string text() const { return line == 0 ? file : file + ":" + std::to_string(line); }
 };
 
+struct Error : std::runtime_error {
+  Error(const std::string& problem, const std::string& remedy)
+      : runtime_error{problem + "\n  " + remedy}, problem{problem}, remedy{remedy} {}
+
+  std::string problem;
+  std::string remedy;
+};
+
 // Bad usage or input: exit status 2.
-struct InputError : std::runtime_error {
-  InputError(const std::string& problem, const std::string& remedy)
-      : runtime_error{problem + "\n  " + remedy} {}
+struct InputError : Error {
+  using Error::Error;
   InputError(const Where& at, const std::string& problem, const std::string& remedy)
-      : InputError{at.text() + ": " + problem, remedy} {}
+      : Error{at.text() + ": " + problem, remedy} {}
 };
 
 // Work that could not start or go on: exit status 1.
-struct RunError : std::runtime_error {
-  RunError(const std::string& problem, const std::string& remedy)
-      : runtime_error{problem + "\n  " + remedy} {}
+struct RunError : Error {
+  using Error::Error;
 };
 
 }  // namespace reprise

@@ -10,8 +10,8 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "base/wording.hpp"
 #include "metrics/compare/digits.hpp"
-#include "metrics/wording.hpp"
 
 namespace reprise {
 namespace {

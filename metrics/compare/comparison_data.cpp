@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "base/json_fields.hpp"
 #include "metrics/compare/comparison_page.hpp"
-#include "metrics/compare/json_fields.hpp"
 #include "metrics/compare/prices.hpp"
 
 namespace reprise {

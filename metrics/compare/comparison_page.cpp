@@ -6,9 +6,9 @@
 #include <cmath>
 #include <functional>
 
+#include "base/wording.hpp"
 #include "metrics/compare/digits.hpp"
 #include "metrics/compare/prices.hpp"
-#include "metrics/wording.hpp"
 
 namespace reprise {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "metrics/compare/json_fields.hpp"
+#include "base/json_fields.hpp"
 
 namespace reprise {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/json.hpp"
-#include "metrics/statistics.hpp"
+#include "base/statistics.hpp"
 
 namespace reprise {
 

@@ -3,8 +3,8 @@
 
 #include <set>
 
+#include "base/json_fields.hpp"
 #include "metrics/compare/inputs.hpp"
-#include "metrics/compare/json_fields.hpp"
 
 namespace reprise {
 namespace {

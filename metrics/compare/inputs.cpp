@@ -6,8 +6,8 @@
 #include <set>
 
 #include "base/error.hpp"
-#include "metrics/compare/json_fields.hpp"
-#include "metrics/summary.hpp"
+#include "base/json_fields.hpp"
+#include "metrics/summary/summary.hpp"
 
 namespace reprise {
 namespace {

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/json_fields.hpp"
 #include "metrics/compare/inputs.hpp"
-#include "metrics/compare/json_fields.hpp"
-#include "metrics/summary.hpp"
+#include "metrics/summary/summary.hpp"
 
 namespace reprise {
 namespace {

@@ -1,4 +1,4 @@
-# Embeds Chart.js 3, and the page's own script and style sheet, in the metrics library.
+# Embeds Chart.js 3, and the page's own script and style sheet, in the library.
 find_file(REPRISE_CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED
           DOC "Chart.js 3, from the Debian package libjs-chart.js")
 block()
@@ -10,4 +10,4 @@ block()
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
                ${REPRISE_CHART_JS} ${here}/page.js ${here}/page.css)
 endblock()
-target_sources(reprise_metrics PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page_assets.cpp)
+target_sources(reprise_page PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page_assets.cpp)

@@ -8,9 +8,9 @@
 
 #include "base/json.hpp"
 #include "base/text.hpp"
+#include "base/wording.hpp"
 #include "metrics/page/assets.hpp"
-#include "metrics/run_info.hpp"
-#include "metrics/wording.hpp"
+#include "metrics/records/run_info.hpp"
 
 namespace reprise::page {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "metrics/wording.hpp"
+#include "base/wording.hpp"
 
 namespace reprise::page {
 namespace {

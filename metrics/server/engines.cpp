@@ -4,8 +4,8 @@
 #include <array>
 #include <optional>
 
+#include "base/statistics.hpp"
 #include "metrics/server/history.hpp"
-#include "metrics/statistics.hpp"
 
 namespace reprise {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "base/text.hpp"
-#include "metrics/json_lines.hpp"
+#include "metrics/records/json_lines.hpp"
 #include "metrics/server/sample_log.hpp"
 
 namespace reprise {

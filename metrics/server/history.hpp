@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "metrics/run_info.hpp"
+#include "metrics/records/run_info.hpp"
 #include "metrics/server/prometheus.hpp"
 #include "metrics/server/server_summary.hpp"
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/units.hpp"
-#include "metrics/line_file.hpp"
+#include "metrics/records/line_file.hpp"
 #include "metrics/server/prometheus.hpp"
 
 namespace reprise {

@@ -105,9 +105,7 @@ EngineProfile read_engine_profile(const Path& path) {
     try {
       field.set(profile, entry.second.Scalar());
     } catch (const InputError& error) {
-      const std::string text = error.what();
-      const std::size_t cut = text.find("\n  ");
-      throw InputError{at, key + ": " + text.substr(0, cut), text.substr(cut + 3)};
+      throw InputError{at, key + ": " + error.problem, error.remedy};
     }
   }
   return profile;

@@ -1,1 +1,1 @@
-reprise_part(net USES wire engine LIBRARIES Boost::headers OpenSSL::SSL simdjson::simdjson)
+reprise_part(net USES wire server LIBRARIES Boost::headers OpenSSL::SSL)

@@ -9,10 +9,10 @@
 
 #include "base/fetch.hpp"
 #include "base/reply.hpp"
+#include "base/url.hpp"
 #include "replay/net/event_loop.hpp"
 #include "replay/wire/api.hpp"
 #include "replay/wire/timeouts.hpp"
-#include "replay/wire/url.hpp"
 #include "synth/body.hpp"
 
 namespace reprise {

@@ -14,7 +14,7 @@
 
 #include "base/fetch.hpp"
 #include "base/reply.hpp"
-#include "replay/wire/url.hpp"
+#include "base/url.hpp"
 
 namespace reprise {
 

@@ -1,3 +1,1 @@
-find_package(CURL REQUIRED)
-reprise_part(wire USES synth
-             LIBRARIES Boost::headers CURL::libcurl OpenSSL::Crypto simdjson::simdjson)
+reprise_part(wire USES synth LIBRARIES Boost::headers OpenSSL::Crypto simdjson::simdjson)

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/fetch.hpp"
+#include "base/url.hpp"
 #include "replay/wire/api.hpp"
-#include "replay/wire/url.hpp"
 
 namespace reprise {
 

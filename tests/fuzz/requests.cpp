@@ -1,8 +1,8 @@
 // The bodies that the simulated engine is sent (variants 0-2), and URLs (3).
 #include <algorithm>
 
-#include "replay/net/server_requests.hpp"
-#include "replay/wire/url.hpp"
+#include "base/url.hpp"
+#include "replay/serve/server_requests.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 namespace reprise {

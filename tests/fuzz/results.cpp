@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "metrics/compare/inputs.hpp"
-#include "metrics/record_writer.hpp"
+#include "metrics/records/record_writer.hpp"
 #include "metrics/server/prometheus.hpp"
-#include "metrics/summary.hpp"
+#include "metrics/summary/summary.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 namespace reprise {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "metrics/record_writer.hpp"
-#include "metrics/summary.hpp"
+#include "metrics/records/record_writer.hpp"
+#include "metrics/summary/summary.hpp"
 #include "tests/support/files.hpp"
 
 namespace reprise {

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "base/error.hpp"
-#include "metrics/rank_records.hpp"
-#include "metrics/repeats.hpp"
+#include "metrics/records/rank_records.hpp"
+#include "metrics/summary/repeats.hpp"
 #include "tests/metrics/made_up_run.hpp"
 
 namespace reprise {

@@ -1,4 +1,4 @@
-#include "metrics/summary.hpp"
+#include "metrics/summary/summary.hpp"
 
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>

@@ -1,4 +1,4 @@
-#include "replay/run/recorder.hpp"
+#include "replay/run/workload/recorder.hpp"
 
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
@@ -9,7 +9,7 @@
 #include "base/json.hpp"
 #include "replay/run/live/request_options.hpp"
 #include "replay/run/ranks/letter.hpp"
-#include "replay/run/scenario.hpp"
+#include "replay/run/workload/scenario.hpp"
 #include "tests/schedule/rig.hpp"
 #include "tests/support/files.hpp"
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "replay/run/workload.hpp"
+#include "replay/run/workload/workload.hpp"
 #include "replay/wire/reply_reader.hpp"
 #include "traces/generate.hpp"
 

@@ -120,9 +120,7 @@ Flag Flags::parsed(const std::string& names, const std::string& value, const std
     try {
       for (const std::string& typed : values) parse(typed);
     } catch (const InputError& error) {
-      const std::string text = error.what();
-      const std::size_t cut = text.find("\n  ");
-      throw InputError{{name}, text.substr(0, cut), text.substr(cut + 3)};
+      throw InputError{{name}, error.problem, error.remedy};
     }
     return true;
   };

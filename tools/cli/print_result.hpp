@@ -5,7 +5,7 @@
 #include <cstdio>
 
 #include "base/progress.hpp"
-#include "metrics/summary.hpp"
+#include "metrics/summary/summary.hpp"
 
 namespace reprise {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "replay/run/live/request_options.hpp"
-#include "replay/run/scenario.hpp"
+#include "replay/run/workload/scenario.hpp"
 
 namespace reprise {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "replay/run/live/target.hpp"
-#include "replay/run/workload.hpp"
+#include "replay/run/workload/workload.hpp"
 #include "tools/cli/flags.hpp"
 
 namespace reprise {

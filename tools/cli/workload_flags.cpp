@@ -7,8 +7,8 @@
 #include <limits>
 #include <random>
 
-#include "replay/run/result_folder.hpp"
-#include "replay/run/scenario.hpp"
+#include "replay/run/workload/result_folder.hpp"
+#include "replay/run/workload/scenario.hpp"
 
 namespace reprise {
 namespace {
@@ -17,8 +17,8 @@ constexpr std::size_t kMostLanes = 1'000'000;
 
 // A limit that is on by default and that "none" lifts.
 template <class T, class Parse>
-void liftable(Flags& flags, const char* name, std::optional<T>& to, const char* value,
-              const char* help, Parse parse) {
+void limit_flag(Flags& flags, const char* name, std::optional<T>& to, const char* value,
+                const char* help, Parse parse) {
   flags.parsed(name, value, help, [&to, parse](const std::string& typed) {
     to = lower_case(typed) == "none" ? std::nullopt : std::optional<T>{parse(typed)};
   });
@@ -107,8 +107,8 @@ void WorkloadFlags::define_source(Flags& flags) {
                          printable(typed) + " is not a format that reprise reads",
                          "Leave the flag out: formats are told from the content.");
                });
-  liftable(flags, "--num-dataset-entries", typed_.limits.max_traces, "N",
-           "Most traces to load, or none (393)", parse_count);
+  limit_flag(flags, "--num-dataset-entries", typed_.limits.max_traces, "N",
+             "Most traces to load, or none (393)", parse_count);
   flags.option("--synthesis-max-osl", typed_.limits.max_output, "TOKENS",
                "Cap output lengths, except those of subagents");
 }
@@ -117,19 +117,19 @@ void WorkloadFlags::define_replay(Flags& flags) {
   LaneSettings& lanes = typed_.lanes;
   fraction(flags, "--trajectory-start-min-ratio", lanes.start.min, "Earliest start point (0.25)");
   fraction(flags, "--trajectory-start-max-ratio", lanes.start.max, "Latest start point (0.75)");
-  liftable(flags, "--warmup-grace-period", lanes.warmup_grace, "TIME",
-           "For the last warmup replies, or none (30m)", parse_duration);
-  liftable(flags, "--trace-idle-gap-cap-seconds", lanes.play_idle_cap, "TIME",
-           "Longest that a lane is idle, or none (300)", parse_duration);
-  liftable(flags, "--system-idle-gap-cap-seconds", lanes.system_idle_cap, "TIME",
-           "Longest that all lanes are idle, or none (10)", parse_duration);
+  limit_flag(flags, "--warmup-grace-period", lanes.warmup_grace, "TIME",
+             "For the last warmup replies, or none (30m)", parse_duration);
+  limit_flag(flags, "--trace-idle-gap-cap-seconds", lanes.play_idle_cap, "TIME",
+             "Longest that a lane is idle, or none (300)", parse_duration);
+  limit_flag(flags, "--system-idle-gap-cap-seconds", lanes.system_idle_cap, "TIME",
+             "Longest that all lanes are idle, or none (10)", parse_duration);
   flags.option("--inter-turn-delay-cap-seconds", lanes.pace.turn_delay_cap, "TIME",
                "Longest think time between two turns");
   flags.toggle("--ignore-trace-delays", lanes.pace.no_waits, "Replay without any think time");
   flags.option("--benchmark-grace-period", typed_.window.grace, "TIME",
                "For replies after the window (30)");
-  liftable(flags, "--failed-request-threshold", typed_.window.failure_threshold, "SHARE",
-           "Abort above this share of errors, or none (0.1)", parse_fraction);
+  limit_flag(flags, "--failed-request-threshold", typed_.window.failure_threshold, "SHARE",
+             "Abort above this share of errors, or none (0.1)", parse_fraction);
   flags.parsed("--cache-bust", "MODE", "first_turn_prefix (default), all (new text each run), none",
                [this](const std::string& typed) { set_cache_bust(typed_, typed); });
   flags.option("--slice-duration", typed_.slice, "TIME", "Step of time series (1)");

@@ -1,4 +1,4 @@
-#include "replay/run/cache/cache.hpp"
+#include "replay/studies/cache/cache.hpp"
 
 #include <fmt/core.h>
 
@@ -7,9 +7,9 @@
 
 #include "base/progress.hpp"
 #include "replay/engine/cache/kv_size.hpp"
-#include "replay/run/cache/cache_output.hpp"
-#include "replay/run/cache/cache_run.hpp"
-#include "replay/run/cache/cache_saved.hpp"
+#include "replay/studies/cache/cache_output.hpp"
+#include "replay/studies/cache/cache_run.hpp"
+#include "replay/studies/cache/cache_saved.hpp"
 #include "tools/cli/command.hpp"
 
 namespace reprise {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "replay/run/result_folder.hpp"
+#include "replay/run/workload/result_folder.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/print_result.hpp"
 

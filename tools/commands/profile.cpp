@@ -5,10 +5,11 @@
 #include <memory>
 
 #include "base/progress.hpp"
-#include "metrics/repeats.hpp"
+#include "metrics/summary/repeats.hpp"
 #include "replay/run/live/dry_run.hpp"
 #include "replay/run/ranks/follow.hpp"
-#include "replay/run/result_folder.hpp"
+#include "replay/run/ranks/lead.hpp"
+#include "replay/run/workload/result_folder.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/print_result.hpp"
 #include "tools/cli/target_flags.hpp"
@@ -71,7 +72,7 @@ int run_profile_command(const ProfileOptions& options) {
   }
   const Path folder = options.workload.folder();
   const auto run_once = [&](const WorkloadSettings& settings, const Path& into) {
-    return run_profile(corpus, settings, target, into, ranks.get());
+    return run_profile(corpus, settings, target, into, share_lanes(ranks.get()));
   };
   if (options.runs > 1) return repeat_profile(options, folder, workload, run_once);
   return print_result(run_once(workload, folder), folder, options.json);

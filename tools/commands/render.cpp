@@ -1,9 +1,9 @@
 #include <cstdio>
 #include <memory>
 
+#include "base/url.hpp"
 #include "replay/wire/api.hpp"
 #include "replay/wire/headers.hpp"
-#include "replay/wire/url.hpp"
 #include "synth/body.hpp"
 #include "tools/cli/command.hpp"
 #include "traces/corpus.hpp"

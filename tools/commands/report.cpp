@@ -3,12 +3,12 @@
 #include <memory>
 
 #include "base/progress.hpp"
-#include "metrics/page/run_page.hpp"
-#include "metrics/rank_records.hpp"
-#include "metrics/repeats.hpp"
-#include "metrics/summary.hpp"
-#include "replay/run/saved_result.hpp"
+#include "metrics/records/rank_records.hpp"
+#include "metrics/summary/repeats.hpp"
+#include "metrics/summary/run_page.hpp"
+#include "metrics/summary/summary.hpp"
 #include "tools/cli/command.hpp"
+#include "tools/cli/saved_result.hpp"
 
 namespace reprise {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "base/progress.hpp"
-#include "replay/net/server.hpp"
+#include "replay/serve/server.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/engine_flags.hpp"
 

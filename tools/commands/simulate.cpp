@@ -7,8 +7,8 @@
 #include <memory>
 
 #include "base/progress.hpp"
-#include "metrics/repeats.hpp"
-#include "replay/run/simulated/calibrate.hpp"
+#include "metrics/summary/repeats.hpp"
+#include "replay/studies/calibration/calibrate.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/engine_flags.hpp"
 #include "tools/cli/print_result.hpp"

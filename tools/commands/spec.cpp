@@ -6,9 +6,9 @@
 
 #include "base/json.hpp"
 #include "base/progress.hpp"
-#include "replay/run/sweep/acceptance_probe.hpp"
-#include "replay/run/sweep/acceptance_table.hpp"
-#include "replay/run/sweep/speculation.hpp"
+#include "replay/studies/spec/acceptance_probe.hpp"
+#include "replay/studies/spec/acceptance_table.hpp"
+#include "replay/studies/spec/speculation.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/target_flags.hpp"
 

@@ -1,4 +1,4 @@
-#include "replay/run/sweep/sweep.hpp"
+#include "replay/studies/sweep/sweep.hpp"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 
 #include "base/progress.hpp"
 #include "metrics/page/plain.hpp"
-#include "replay/run/sweep/sweep_page.hpp"
+#include "replay/studies/sweep/sweep_page.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/engine_flags.hpp"
 #include "tools/cli/target_flags.hpp"
@@ -38,7 +38,7 @@ std::vector<Deployment> chosen_deployments(SweepOptions& o) {
   const Study study{*o.study};
   for (const YamlValue& option : study.options()) {
     const std::vector<std::string> values = option.texts();
-    option.blamed([&] { o.flags.supply(option.key, values); });
+    option.at_line([&] { o.flags.supply(option.key, values); });
   }
   if (o.simulate || o.target.has_url()) {
     throw InputError{"--url and --simulate do not go with a study",

@@ -4,8 +4,8 @@
 
 #include <thread>
 
-#include "replay/net/server.hpp"
 #include "replay/run/live/profile.hpp"
+#include "replay/serve/server.hpp"
 #include "traces/generate.hpp"
 
 namespace reprise {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "metrics/summary.hpp"
+#include "metrics/summary/summary.hpp"
 
 namespace reprise {
 

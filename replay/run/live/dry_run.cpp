@@ -37,7 +37,7 @@ std::vector<Send> sends_at_recorded_speed(const Corpus& corpus, const WorkloadSe
   return sends;
 }
 
-std::string count_text(std::int64_t count) { return with_commas(static_cast<double>(count)); }
+std::string whole_text(std::int64_t count) { return with_commas(static_cast<double>(count)); }
 
 std::string phase_totals(const Corpus& corpus, const std::vector<Send>& sends) {
   std::vector<std::vector<std::string>> rows{
@@ -52,8 +52,8 @@ std::string phase_totals(const Corpus& corpus, const std::vector<Send>& sends) {
       in += corpus.plans[send.plan].turn(send.turn).in;
       out += send.max_output;
     }
-    rows.push_back({phase == Phase::warmup ? "warmup" : "profiling", count_text(requests),
-                    count_text(in.n), count_text(out.n)});
+    rows.push_back({phase == Phase::warmup ? "warmup" : "profiling", whole_text(requests),
+                    whole_text(in.n), whole_text(out.n)});
   }
   return text_table(rows) + (sends.size() < kMostDrySends ? "" : "Counting stopped there.\n");
 }
@@ -67,7 +67,7 @@ std::string first_sends(const Corpus& corpus, const std::vector<Send>& sends) {
     rows.push_back({printable(plan.conversations[send.turn.conversation].id, 60),
                     std::to_string(send.turn.turn), std::to_string(send.lane),
                     with_commas(to_seconds(send.due.time_since_epoch()), 2),
-                    count_text(plan.turn(send.turn).in.n), count_text(send.max_output.n)});
+                    whole_text(plan.turn(send.turn).in.n), whole_text(send.max_output.n)});
   }
   return text_table(rows);
 }

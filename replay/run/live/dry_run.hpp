@@ -3,7 +3,7 @@
 #include <string>
 
 #include "replay/run/live/target.hpp"
-#include "replay/run/workload.hpp"
+#include "replay/run/workload/workload.hpp"
 
 namespace reprise {
 

@@ -4,9 +4,9 @@
 #include <functional>
 #include <memory>
 
-#include "metrics/server/scraper.hpp"
+#include "replay/net/scraper.hpp"
 #include "replay/run/live/senders.hpp"
-#include "replay/run/recorder.hpp"
+#include "replay/run/workload/recorder.hpp"
 
 namespace reprise {
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "metrics/run_info.hpp"
+#include "metrics/records/run_info.hpp"
 #include "replay/net/event_loop.hpp"
 
 namespace reprise {

@@ -5,7 +5,7 @@
 #include <cstddef>
 
 #include "replay/run/live/requests.hpp"
-#include "replay/run/workload.hpp"
+#include "replay/run/workload/workload.hpp"
 
 namespace reprise {
 

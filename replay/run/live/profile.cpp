@@ -10,8 +10,7 @@
 #include "base/text.hpp"
 #include "replay/run/live/live_run.hpp"
 #include "replay/run/live/preflight.hpp"
-#include "replay/run/ranks/lead.hpp"
-#include "replay/run/scenario.hpp"
+#include "replay/run/workload/scenario.hpp"
 
 namespace reprise {
 namespace {
@@ -61,9 +60,9 @@ std::vector<MetricsEndpoint> metrics_endpoints(const TargetSettings& settings,
 }  // namespace
 
 Summary run_profile(const Corpus& corpus, const WorkloadSettings& workload,
-                    const TargetSettings& target, const Path& folder, Ranks* ranks) {
+                    const TargetSettings& target, const Path& folder, const LaneSharing& sharing) {
   RunInfo info = describe_run(corpus, workload);
-  const std::size_t own_lanes = 1 + (info.concurrency - 1) / (ranks != nullptr ? ranks->size() : 1);
+  const std::size_t own_lanes = 1 + (info.concurrency - 1) / sharing.processes;
   reserve_descriptors(own_lanes);
   Server server = contact_server(target);
   const std::vector<MetricsEndpoint> endpoints = metrics_endpoints(target, server);
@@ -89,9 +88,9 @@ Summary run_profile(const Corpus& corpus, const WorkloadSettings& workload,
   }
   drive_live(loop, recorder, target, scraper ? &*scraper : nullptr, [&](Senders::Events events) {
     auto own = make_thread_senders(loop, requests, own_lanes, events.reply);
-    if (ranks == nullptr) return own;
-    return make_rank_senders(*ranks, loop, recorder, text_seed(workload, info), std::move(own),
-                             std::move(events));
+    if (!sharing.deal_out) return own;
+    return sharing.deal_out(loop, recorder, text_seed(workload, info), std::move(own),
+                            std::move(events));
   });
   if (scraper) scraper->stop();
   return recorder.finish();

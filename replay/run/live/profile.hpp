@@ -1,18 +1,27 @@
 // One run against a server, from the first contact to the result folder.
 #pragma once
 
-#include "metrics/summary.hpp"
+#include "metrics/summary/summary.hpp"
+#include "replay/run/live/senders.hpp"
 #include "replay/run/live/target.hpp"
-#include "replay/run/workload.hpp"
+#include "replay/run/workload/recorder.hpp"
+#include "replay/run/workload/workload.hpp"
 
 namespace reprise {
 
-class Ranks;
+// The processes that share a run's lanes, of which this is the first.
+struct LaneSharing {
+  std::size_t processes = 1;
+  // Makes senders that deal lanes out to the others, and keep `own` for this process's share.
+  std::function<std::unique_ptr<Senders>(EventLoop&, const Recorder&, std::uint64_t text_seed,
+                                         std::unique_ptr<Senders> own, Senders::Events)>
+      deal_out;
+};
 
 // Throws InputError or RunError if the load cannot start. Once it has, there is a summary, which
-// says how the run ended. Each call has a salt of its own. With `ranks`, this is rank 0 and the
-// others follow it.
+// says how the run ended. Each call has a salt of its own.
 Summary run_profile(const Corpus& corpus, const WorkloadSettings& workload,
-                    const TargetSettings& target, const Path& folder, Ranks* ranks = nullptr);
+                    const TargetSettings& target, const Path& folder,
+                    const LaneSharing& sharing = {});
 
 }  // namespace reprise

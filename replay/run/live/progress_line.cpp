@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "metrics/record_fields.hpp"
+#include "metrics/records/record_fields.hpp"
 
 namespace reprise {
 namespace {

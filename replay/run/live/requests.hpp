@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "replay/run/identity.hpp"
 #include "replay/run/live/target.hpp"
+#include "replay/run/workload/identity.hpp"
 #include "traces/corpus.hpp"
 
 namespace reprise {

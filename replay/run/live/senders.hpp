@@ -6,7 +6,7 @@
 #include <functional>
 #include <memory>
 
-#include "metrics/run_info.hpp"
+#include "metrics/records/run_info.hpp"
 #include "replay/net/event_loop.hpp"
 #include "replay/run/live/requests.hpp"
 

@@ -10,8 +10,8 @@
 #include "base/json.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "replay/net/server.hpp"
 #include "replay/run/live/request_options.hpp"
+#include "replay/serve/server.hpp"
 #include "replay/wire/headers.hpp"
 
 namespace reprise {

@@ -5,10 +5,10 @@
 #include <unordered_map>
 #include <utility>
 
-#include "metrics/record_writer.hpp"
+#include "metrics/records/record_writer.hpp"
 #include "replay/run/live/preflight.hpp"
 #include "replay/run/live/senders.hpp"
-#include "replay/run/result_folder.hpp"
+#include "replay/run/workload/result_folder.hpp"
 
 namespace reprise {
 namespace {

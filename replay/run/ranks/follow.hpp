@@ -3,7 +3,7 @@
 
 #include "replay/run/live/target.hpp"
 #include "replay/run/ranks/ranks.hpp"
-#include "replay/run/workload.hpp"
+#include "replay/run/workload/workload.hpp"
 
 namespace reprise {
 

@@ -138,11 +138,12 @@ class RankSenders final : public Senders {
 
 }  // namespace
 
-std::unique_ptr<Senders> make_rank_senders(Ranks& ranks, EventLoop& loop, const Recorder& recorder,
-                                           std::uint64_t text_seed, std::unique_ptr<Senders> own,
-                                           Senders::Events events) {
-  return std::make_unique<RankSenders>(ranks, loop, recorder, text_seed, std::move(own),
-                                       std::move(events));
+LaneSharing share_lanes(Ranks* ranks) {
+  if (ranks == nullptr) return {};
+  return {ranks->size(), [ranks](auto&&... arguments) {
+            return std::make_unique<RankSenders>(*ranks,
+                                                 std::forward<decltype(arguments)>(arguments)...);
+          }};
 }
 
 }  // namespace reprise

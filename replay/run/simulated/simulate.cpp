@@ -13,9 +13,9 @@
 #include "metrics/server/sample_log.hpp"
 #include "replay/engine/engine.hpp"
 #include "replay/engine/planned_prompt.hpp"
-#include "replay/net/server.hpp"
-#include "replay/net/server_answers.hpp"
-#include "replay/run/recorder.hpp"
+#include "replay/run/workload/recorder.hpp"
+#include "replay/serve/server.hpp"
+#include "replay/serve/server_answers.hpp"
 
 namespace reprise {
 namespace {

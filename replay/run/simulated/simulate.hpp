@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/files.hpp"
-#include "metrics/summary.hpp"
+#include "metrics/summary/summary.hpp"
 #include "replay/engine/engine_profile.hpp"
-#include "replay/run/workload.hpp"
+#include "replay/run/workload/workload.hpp"
 
 namespace reprise {
 

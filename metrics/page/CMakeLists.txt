@@ -1,0 +1,2 @@
+reprise_part(page USES records)
+include(assets.cmake)

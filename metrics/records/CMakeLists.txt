@@ -1,0 +1,1 @@
+reprise_part(records USES base LIBRARIES simdjson::simdjson)

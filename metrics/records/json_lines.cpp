@@ -1,0 +1,44 @@
+#include "metrics/records/json_lines.hpp"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace reprise {
+
+bool read_json_lines(const Path& file, std::string_view what,
+                     const std::function<void(const LineValue&)>& each) {
+  std::ifstream in{file, std::ios::binary};
+  simdjson::dom::parser parser;
+  std::size_t number = 0;
+  const auto refuse = [&](std::string_view why) {
+    return InputError{{file, number},
+                      fmt::format("not {}: {}", what, why),
+                      "Restore the file as the run wrote it, or delete this line."};
+  };
+  for (std::string line; std::getline(in, line);) {
+    if (++number == 1 && line.starts_with("\xef\xbb\xbf")) line.erase(0, 3);
+    if (trimmed(line).empty()) continue;
+    line.reserve(line.size() + simdjson::SIMDJSON_PADDING);
+    const LineValue json = parser.parse(line);
+    if (json.error() != simdjson::SUCCESS) {
+      if (line.find("}\r{") != std::string::npos) throw refuse("lines end in CR alone, not in LF");
+      if (in.eof() && (number > 1 || line.starts_with('{'))) return true;
+      throw refuse("the line is not JSON in UTF-8");
+    }
+    try {
+      each(json);
+    } catch (const BadField& field) {
+      throw refuse(fmt::format("\"{}\" is missing or wrong", field.name));
+    }
+  }
+  if (!in.eof()) throw InputError{{file}, std::strerror(errno), "Name a readable result."};
+  return false;
+}
+
+}  // namespace reprise

@@ -1,0 +1,179 @@
+#include "metrics/records/run_info.hpp"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace reprise {
+namespace {
+
+// Of all the files of a result. A field may be added without raising it.
+constexpr int kResultFormat = 1;
+
+constexpr std::array<std::string_view, 4> kEndingNames{"running", "completed", "interrupted",
+                                                       "aborted"};
+
+template <class Load, class Field>
+void each_client_field(Load& load, Field&& field) {
+  field("threads", load.threads);
+  field("busiest_thread_cpu", load.busiest_thread_cpu);
+  field("loop_lag_p99_ns", load.loop_lag_p99);
+  field("loop_lag_max_ns", load.loop_lag_max);
+}
+
+template <class Info, class Field>
+void each_run_field(Info& info, Field&& field) {
+  field("version", info.version);
+  field("salt", info.salt);
+  field("seed", info.seed);
+  field("epoch_ns", info.epoch_ns);
+  field("simulated", info.simulated);
+  field("scenario", info.scenario);
+  field("broken_locks", info.broken_locks);
+  field("urls", info.urls);
+  field("models", info.models);
+  field("endpoint_type", info.endpoint_type);
+  field("concurrency", info.concurrency);
+  field("chips", info.chips);
+  field("window_ns", info.window);
+  field("slice_ns", info.slice);
+  field("corpus_name", info.corpus_name);
+  field("hf_dataset", info.hf_dataset);
+  field("corpus_checksum", info.corpus_checksum);
+  field("traces", info.traces);
+  field("traces_too_long", info.traces_too_long);
+  field("tokenizer_name", info.tokenizer_name);
+  field("tokenizer_checksum", info.tokenizer_checksum);
+  field("profiling_start_ns", info.profiling_start);
+  field("profiling_end_ns", info.profiling_end);
+  field("ending", info.ending);
+  field("ending_reason", info.ending_reason);
+  field("client", info.client);
+  field("notes", info.notes);
+}
+
+struct RunFieldWriter {
+  template <class T>
+  void operator()(const char* name, const T& value) {
+    json[name] = value;
+  }
+  template <class T>
+  void operator()(const char* name, const std::optional<T>& value) {
+    if (value) (*this)(name, *value);
+  }
+  void operator()(const char* name, Duration duration) { json[name] = duration.count(); }
+  void operator()(const char* name, Time time) { (*this)(name, time.time_since_epoch()); }
+  void operator()(const char* name, Ending ending) {
+    json[name] = kEndingNames[static_cast<std::size_t>(ending)];
+  }
+  void operator()(const char* name, const ClientLoad& load) {
+    each_client_field(load, RunFieldWriter{json[name]});
+  }
+
+  Json& json;
+};
+
+// A field that an earlier release did not write keeps its default.
+struct RunFieldReader {
+  template <class T>
+  void operator()(const char* name, T& value) const {
+    if (!json.contains(name)) return;
+    if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+      const auto most = static_cast<std::uint64_t>(std::numeric_limits<T>::max());
+      if (!json[name].is_number_unsigned() || json[name].get<std::uint64_t>() > most) refuse(name);
+    }
+    try {
+      json[name].get_to(value);
+    } catch (const Json::exception&) {
+      refuse(name);
+    }
+  }
+  template <class T>
+  void operator()(const char* name, std::optional<T>& value) const {
+    if (json.contains(name)) (*this)(name, value.emplace());
+  }
+  void operator()(const char* name, Duration& duration) const {
+    auto count = static_cast<std::uint64_t>(duration.count());
+    (*this)(name, count);
+    // A longer one stands for no limit, and would overflow in sums.
+    duration = Duration{std::min<std::uint64_t>(count, Duration::max().count() / 4)};
+  }
+  void operator()(const char* name, Time& time) const {
+    Duration since_start{};
+    (*this)(name, since_start);
+    time = Time{since_start};
+  }
+  void operator()(const char* name, Ending& ending) const {
+    std::string word;
+    (*this)(name, word);
+    const auto* const at = std::ranges::find(kEndingNames, word);
+    if (at == kEndingNames.end()) refuse(name);
+    ending = static_cast<Ending>(at - kEndingNames.begin());
+  }
+  void operator()(const char* name, ClientLoad& load) const {
+    each_client_field(load, RunFieldReader{json[name], file});
+  }
+
+  [[noreturn]] void refuse(const char* name) const {
+    throw InputError{{file},
+                     fmt::format("\"{}\" is missing or wrong", name),
+                     "Restore the file as the run wrote it."};
+  }
+
+  const Json& json;
+  const Path& file;
+};
+
+}  // namespace
+
+bool RunInfo::fixed_length() const { return try_parse_json(settings_json).contains("isl"); }
+
+bool RunInfo::open_loop() const {
+  const Json settings = try_parse_json(settings_json);
+  return settings.contains("fixed_schedule") ||
+         (settings.contains("request_rate") && settings["request_rate"].is_number());
+}
+
+Json run_info_json(const RunInfo& info) {
+  Json json{{"format", kResultFormat}};
+  each_run_field(info, RunFieldWriter{json});
+  const Json settings = try_parse_json(info.settings_json);
+  json["settings"] = settings.is_object() ? settings : Json::object();
+  return json;
+}
+
+void save_run_info(const Path& folder, const RunInfo& info) {
+  write_file(folder / kRunInfoFile, to_text(run_info_json(info), 2) + '\n');
+}
+
+RunInfo load_run_info(const Path& folder) {
+  const Path file = folder / kRunInfoFile;
+  if (std::error_code ignored; !std::filesystem::exists(file, ignored)) {
+    throw InputError{{folder},
+                     fmt::format("not a result of Reprise: it has no {}", kRunInfoFile),
+                     "Name the folder that a run wrote."};
+  }
+  const Json json = read_json_file(file);
+  const RunFieldReader read{json, file};
+  RunInfo info;
+  std::uint64_t format = 0;
+  read("format", format);
+  if (format == 0) read.refuse("format");
+  if (format > kResultFormat) {
+    throw InputError{{file},
+                     fmt::format("a result in format {}, but Reprise {} reads formats up to {}",
+                                 format, REPRISE_VERSION, kResultFormat),
+                     "Open it with a newer release."};
+  }
+  each_run_field(info, read);
+  if (json.contains("settings")) info.settings_json = to_text(json["settings"]);
+  return info;
+}
+
+}  // namespace reprise

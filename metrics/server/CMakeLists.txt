@@ -1,0 +1,1 @@
+reprise_part(server USES records LIBRARIES simdjson::simdjson)

@@ -1,0 +1,1 @@
+reprise_part(summary USES server page LIBRARIES Boost::headers)

@@ -1,0 +1,24 @@
+// Margins of 95% intervals.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "base/statistics.hpp"
+
+namespace reprise {
+
+// What one independent unit, such as a play, adds to a ratio of two sums.
+struct RatioTerms {
+  double part = 0;
+  double whole = 0;
+};
+
+// The margin of sum(part) / sum(whole), by drawing the units anew with replacement. It is widened
+// where they are few, or where a few of them outweigh the rest. 0 with fewer than two units.
+double bootstrap_margin(std::span<const RatioTerms> units, std::uint64_t seed);
+
+// The mean of independent values, with Student's interval from two values on.
+Figure mean_with_interval(std::span<const double> values);
+
+}  // namespace reprise

@@ -1,0 +1,34 @@
+// Repeated runs of one setting.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "metrics/summary/summary.hpp"
+
+namespace reprise {
+
+struct Repeats {
+  struct Run {
+    Path folder;
+    Summary summary;
+    // A run that failed or was cut short measured something else, and is left out of the means.
+    bool counts() const { return summary.exit_status() == 0; }
+  };
+
+  std::vector<Run> runs;
+  Headline headline;  // Means over the runs, with Student's intervals across them.
+
+  int exit_status() const;  // 1 if a run is left out.
+};
+
+// The runs up to two levels below `folder`, in order of name; else, or if it is one, itself.
+std::vector<Path> runs_below(const Path& folder);
+
+// Throws InputError if a folder holds no run, or if the runs are not repeats of each other.
+Repeats summarize_runs(const std::vector<Path>& folders);
+
+std::string repeats_screen(const Repeats& repeats);
+std::string repeats_json(const Repeats& repeats);
+
+}  // namespace reprise

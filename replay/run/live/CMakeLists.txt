@@ -1,0 +1,1 @@
+reprise_part(live USES workload net serve)

@@ -1,0 +1,1 @@
+reprise_part(ranks USES live transport LIBRARIES ${CMAKE_DL_LIBS})

@@ -1,0 +1,1 @@
+reprise_part(simulated USES workload serve)

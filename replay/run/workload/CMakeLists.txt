@@ -1,0 +1,1 @@
+reprise_part(workload USES schedule summary synth)

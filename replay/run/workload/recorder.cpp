@@ -1,0 +1,81 @@
+#include "replay/run/workload/recorder.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.hpp"
+#include "replay/run/workload/result_folder.hpp"
+
+namespace reprise {
+
+Recorder::Recorder(const Corpus& corpus, const WorkloadSettings& workload, RunInfo info,
+                   Path folder)
+    : corpus_{&corpus},
+      info_{std::move(info)},
+      folder_{claim_result_folder(std::move(folder))},
+      identity_{info_.salt},
+      schedule_{make_schedule(corpus, workload)},
+      unlimited_{corpus.plans, std::max<std::size_t>(1, info_.models.size())},
+      writer_{folder_ / kRecordsFile, info_.epoch_ns} {
+  save_run_info(folder_, info_);
+}
+
+const std::vector<Send>& Recorder::advance(Time now) {
+  sends_.clear();
+  schedule_->advance(now, sends_);
+  for (const Send& send : sends_) in_flight_[send.number] = {send, unlimited_.add(send)};
+  for (const std::uint64_t scope : schedule_->take_ended_scopes()) unlimited_.end_scope(scope);
+
+  if (status().profiling_start && !info_.profiling_start) {
+    info_.profiling_start = status().profiling_start;
+    save_run_info(folder_, info_);
+  }
+  if (status().stage == Stage::over && info_.profiling_start && !info_.profiling_end) {
+    info_.profiling_end = now;
+  }
+  return sends_;
+}
+
+void Recorder::on_reply(std::uint64_t number, Reply reply) {
+  const InFlight request = in_flight_.extract(number).mapped();
+  const Send& send = request.send;
+  if (status().stage != Stage::over) {
+    if (reply.outcome != Outcome::ok) last_failure_ = reply.failure;
+    schedule_->on_done(reply.end, send, reply.outcome);
+  }
+  if (reply.outcome != Outcome::ok && !reply.first_token) unlimited_.remove(send);
+  Record record = identity_.describe(send, corpus_->plans[send.plan], info_.urls.size());
+  record.reusable = request.reusable;
+  record.reply = std::move(reply);
+  writer_.add(std::move(record));
+}
+
+void Recorder::stop(Time now, Ending ending, const std::string& reason, Duration grace) {
+  if (status().stage == Stage::over && in_flight_.empty()) return;
+  end_as(ending, reason);
+  schedule_->stop(now, grace);
+}
+
+void Recorder::end_as(Ending ending, const std::string& reason) {
+  if (ending_ == Ending::aborted || ending_ == ending) return;
+  ending_ = ending;
+  ending_reason_ = reason;
+}
+
+Summary Recorder::finish() {
+  writer_.close();
+  if (std::string reason = status().abort_reason; !reason.empty()) {
+    if (!last_failure_.type.empty()) {
+      reason += fmt::format(" ({}: {})", last_failure_.type, printable(last_failure_.message));
+    }
+    end_as(Ending::aborted, reason);
+  }
+  if (!disk_failure().empty()) end_as(Ending::aborted, disk_failure());
+  info_.ending = ending_;
+  info_.ending_reason = ending_reason_;
+  return conclude_result(folder_, info_);
+}
+
+}  // namespace reprise

@@ -1,0 +1,24 @@
+// The folder that a run writes to, at the run's start and at its end.
+#pragma once
+
+#include "base/files.hpp"
+#include "metrics/summary/summary.hpp"
+
+namespace reprise {
+
+// A new folder under artifacts/, named after the time.
+Path default_result_folder();
+
+// Makes the folder and moves the files of an earlier result to earlier/N inside it, with a note.
+// Returns the folder. Throws RunError.
+Path claim_result_folder(Path folder);
+
+// For a rank other than 0: claims the folder and puts rank 0's run.json there, unless it is there
+// already because the two share a disk. Returns whether it did. Throws RunError.
+bool copy_run_file(const Path& folder, const std::string& content);
+
+// Saves how the run ended, and derives the other files. If the disk is full, the summary is still
+// returned, marked aborted.
+Summary conclude_result(const Path& folder, const RunInfo& info);
+
+}  // namespace reprise

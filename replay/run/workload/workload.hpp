@@ -1,0 +1,62 @@
+// What load to send, whether to a real server or to the simulated one.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "metrics/records/run_info.hpp"
+#include "replay/run/workload/fixed_length.hpp"
+#include "replay/schedule/lanes.hpp"
+#include "traces/corpus.hpp"
+
+namespace reprise {
+
+struct WorkloadSettings {
+  // Exactly one of these three is the source of requests.
+  std::vector<Path> inputs;
+  std::string hf_dataset;  // OWNER/NAME
+  std::optional<FixedLength> fixed_length;
+  CorpusLimits limits;
+  std::string public_dataset;  // The name by which hf_dataset was given, if any.
+  std::string corpus_name;     // For a corpus that is made in memory.
+
+  // Lanes, 1 if not given. With a request rate or a fixed schedule: the most requests in flight.
+  std::optional<std::size_t> concurrency;
+  std::uint64_t seed = 42;
+  LaneSettings lanes;  // Its count and seed are taken from the two above.
+  WindowSettings window;
+
+  bool fixed_schedule = false;
+  double speedup = 1;
+  std::optional<double> request_rate;
+  std::optional<std::size_t> request_count;
+
+  // The text itself depends on the run's salt, so that not even a system message hits across runs.
+  bool salted_text = false;
+
+  std::string scenario;  // Empty: no lock applies, and the run is no submission.
+  bool unsafe_override = false;
+  std::vector<std::string> broken_locks;
+  int chips = 0;
+  Duration slice = std::chrono::seconds{1};
+
+  bool replays_in_lanes() const { return !fixed_schedule && !fixed_length; }
+};
+
+// AgentX's values, without a source of requests.
+WorkloadSettings agentx_workload();
+
+// May download. Throws InputError.
+Corpus load_workload(const WorkloadSettings& settings);
+
+// `corpus` must outlive the schedule.
+std::unique_ptr<Schedule> make_schedule(const Corpus& corpus, const WorkloadSettings& settings);
+
+// The workload's part of a run's description, with a new random salt.
+RunInfo describe_run(const Corpus& corpus, const WorkloadSettings& settings);
+
+}  // namespace reprise

@@ -1,0 +1,1 @@
+reprise_part(serve USES engine synth LIBRARIES Boost::headers simdjson::simdjson)

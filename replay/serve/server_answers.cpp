@@ -1,0 +1,144 @@
+#include "replay/serve/server_answers.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <ctime>
+#include <string_view>
+#include <utility>
+
+#include "base/json.hpp"
+#include "replay/serve/server.hpp"
+
+namespace reprise {
+namespace {
+
+// Each is one token of the builtin tokenizer.
+constexpr std::array<std::string_view, 8> kAnswerWords{" this", " text", " is",  " made",
+                                                       " up",   " by",   " the", " mock"};
+
+class MetricsText {
+ public:
+  void family(std::string_view name, std::string_view type) {
+    name_ = name;
+    text_ += fmt::format("# TYPE vllm:{} {}\n", name, type);
+  }
+  void sample(double value, std::string_view labels = "") {
+    text_ += fmt::format("vllm:{}{{engine=\"0\",model_name=\"{}\"{}}} {}\n", name_, kSimulatedModel,
+                         labels, value);
+  }
+  void gauge(std::string_view name, double value) {
+    family(name, "gauge");
+    sample(value);
+  }
+  void counter(std::string_view name, std::int64_t value, std::string_view labels = "") {
+    family(fmt::format("{}_total", name), "counter");
+    sample(static_cast<double>(value), labels);
+  }
+  std::string take() { return std::move(text_); }
+
+ private:
+  std::string name_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string error_body(const Refusal& refusal) {
+  return fmt::format(R"({{"error":{{"message":{},"type":"{}","param":{},"code":{}}}}})",
+                     json_string(refusal.message),
+                     refusal.status == 404 ? "NotFoundError" : "BadRequestError",
+                     refusal.param.empty() ? "null" : json_string(refusal.param), refusal.status);
+}
+
+ServedAnswer::ServedAnswer(AnswerForm form, std::uint64_t id, Tokens prompt)
+    : form_{std::move(form)}, prompt_{prompt} {
+  const char* const chat_object = form_.stream ? "chat.completion.chunk" : "chat.completion";
+  head_ = fmt::format(R"({{"id":"{}-{}","object":"{}","created":{},"model":{},"choices":)",
+                      form_.chat ? "chatcmpl" : "cmpl", id,
+                      form_.chat ? chat_object : "text_completion", std::time(nullptr),
+                      json_string(form_.model));
+}
+
+std::string ServedAnswer::add(const Emission& emission) {
+  const bool first = output_.n == 0;
+  for (std::int64_t i = 0; i < emission.tokens.n; ++i) {
+    text_ += kAnswerWords[static_cast<std::size_t>(output_.n++) % kAnswerWords.size()];
+  }
+  if (!form_.stream) {
+    if (!emission.last) return {};
+    return fmt::format("{}[{}],{}}}", head_, choice(text_, true), usage(emission.cached));
+  }
+  std::string events;
+  if (first && form_.chat) {
+    events = fmt::format(
+        "data: {}{}}}\n\n", head_,
+        R"([{"index":0,"delta":{"role":"assistant","content":""},"finish_reason":null}])");
+  }
+  events += fmt::format("data: {}[{}]}}\n\n", head_, choice(text_, emission.last));
+  text_.clear();
+  if (!emission.last) return events;
+  if (form_.include_usage) {
+    events += fmt::format("data: {}[],{}}}\n\n", head_, usage(emission.cached));
+  }
+  return events + "data: [DONE]\n\n";
+}
+
+std::string ServedAnswer::choice(const std::string& text, bool last) const {
+  const char* const reason = form_.capped ? "\"length\"" : "\"stop\"";
+  const char* const chat_field =
+      form_.stream ? R"("delta":{"content")" : R"("message":{"role":"assistant","content")";
+  return fmt::format(R"({{"index":0,{}:"{}"{},"finish_reason":{}}})",
+                     form_.chat ? chat_field : "\"text\"", text, form_.chat ? "}" : "",
+                     last ? reason : "null");
+}
+
+std::string ServedAnswer::usage(Tokens cached) const {
+  return fmt::format(R"("usage":{{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{},)"
+                     R"("prompt_tokens_details":{{"cached_tokens":{}}}}})",
+                     prompt_.n, output_.n, (prompt_ + output_).n, cached.n);
+}
+
+std::string models_body(const EngineProfile& profile) {
+  return fmt::format(R"({{"object":"list","data":[{{"id":"{}","object":"model","created":{},)"
+                     R"("owned_by":"{}","max_model_len":{}}}]}})",
+                     kSimulatedModel, std::time(nullptr), kSimulatedOwner,
+                     profile.context_limit().n);
+}
+
+std::string tokenize_body(const std::vector<std::int32_t>& tokens, const EngineProfile& profile) {
+  return fmt::format(R"({{"count":{},"max_model_len":{},"tokens":[{}]}})", tokens.size(),
+                     profile.context_limit().n, fmt::join(tokens, ","));
+}
+
+std::string metrics_body(const Engine& engine) {
+  const EngineCounters& count = engine.counters();
+  const EngineLoad load = engine.load();
+  MetricsText out;
+  out.gauge("num_requests_running", static_cast<double>(load.running));
+  out.gauge("num_requests_waiting", static_cast<double>(load.waiting));
+  out.gauge("kv_cache_usage_perc", load.kv_usage);
+  out.counter("prompt_tokens", count.prompt.n);
+  out.counter("generation_tokens", count.generated.n);
+  out.counter("num_preemptions", count.preemptions);
+  out.counter("prefix_cache_queries", count.prompt.n);
+  out.counter("prefix_cache_hits", count.gpu_hits.n);
+  out.counter("prompt_tokens_by_source", (count.prompt - count.gpu_hits - count.cpu_hits).n,
+              ",source=\"local_compute\"");
+  out.sample(static_cast<double>(count.gpu_hits.n), ",source=\"local_cache_hit\"");
+  out.sample(static_cast<double>(count.cpu_hits.n), ",source=\"external_kv_transfer\"");
+  if (engine.profile().cpu_capacity.n > 0) {
+    out.counter("prompt_tokens_cached_by_source", count.gpu_hits.n, ",source=\"device\"");
+    out.sample(static_cast<double>(count.cpu_hits.n), ",source=\"host\"");
+    out.counter("external_prefix_cache_queries", (count.prompt - count.gpu_hits).n);
+    out.counter("external_prefix_cache_hits", count.cpu_hits.n);
+  }
+  if (engine.profile().draft_length > 0) {
+    out.counter("spec_decode_num_drafts", count.drafts);
+    out.counter("spec_decode_num_draft_tokens", count.drafted.n);
+    out.counter("spec_decode_num_accepted_tokens", count.accepted.n);
+  }
+  return out.take();
+}
+
+}  // namespace reprise

@@ -1,0 +1,1 @@
+reprise_part(cache USES workload engine)

@@ -1,0 +1,170 @@
+#include "replay/studies/cache/cache.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.hpp"
+#include "base/progress.hpp"
+#include "base/text.hpp"
+#include "metrics/records/run_info.hpp"
+#include "replay/studies/cache/cache_run.hpp"
+
+namespace reprise {
+namespace {
+
+constexpr std::size_t kMostDefaultCapacities = 16;
+constexpr int kOutlineSteps = 80;
+
+// Round numbers, from where the LRU curve starts to rise to where it is flat.
+std::vector<Tokens> spanning_capacities(const CacheStudy& study, double best_rate) {
+  std::vector<Tokens> capacities;
+  for (std::int64_t unit = 10;; unit *= 10) {
+    for (const std::int64_t digits : {10, 15, 20, 30, 50, 70}) {
+      const Tokens capacity{digits * unit};
+      const double rate = study.tally({.capacity = capacity}).hit_rate();
+      if (rate < 0.1 * best_rate) capacities.clear();
+      if (capacities.size() == kMostDefaultCapacities) capacities.erase(capacities.begin());
+      capacities.push_back(capacity);
+      if (rate >= 0.9995 * best_rate) return capacities;
+    }
+  }
+}
+
+std::vector<CachePoint> lru_outline(const CacheStudy& study, Tokens from, Tokens to) {
+  std::vector<CachePoint> outline;
+  const double ratio = static_cast<double>(to.n) / static_cast<double>(from.n);
+  for (int step = 0; step <= kOutlineSteps; ++step) {
+    const Tokens capacity{std::llround(static_cast<double>(from.n) *
+                                       std::pow(ratio, static_cast<double>(step) / kOutlineSteps))};
+    outline.push_back({"lru", capacity, study.tally({.capacity = capacity})});
+  }
+  return outline;
+}
+
+// Fills in what depends on the capacity.
+CacheCurve measure_curve(const CacheStudy& study, const CacheQuestion& question, CacheCurve curve) {
+  curve.busiest_worker_share = study.busiest_worker_share();
+  curve.unlimited = study.tally({.capacity = study.sufficient_capacity()});
+  for (std::size_t i = 0; i < kIdealPercents.size(); ++i) {
+    curve.needed[i] = study.capacity_for(kIdealPercents[i] / 100.0);
+  }
+  const std::vector<Tokens> span = spanning_capacities(study, curve.unlimited.hit_rate());
+  curve.outline =
+      lru_outline(study, std::min(span.front(), Tokens{span.back().n / 10}), span.back());
+  for (const NamedPolicy& policy : question.policies) {
+    for (const Tokens capacity : question.capacities.empty() ? span : question.capacities) {
+      const CacheSetup setup{policy.hits, capacity, question.cpu_capacity, question.time_to_live};
+      curve.points.push_back({std::string{policy.name}, capacity, study.tally(setup)});
+    }
+  }
+  return curve;
+}
+
+std::size_t counted_lookups(const LookupLog& log) {
+  const auto count = std::count_if(log.lookups().begin(), log.lookups().end(),
+                                   [](const Lookup& lookup) { return lookup.counted; });
+  if (count > 0) return static_cast<std::size_t>(count);
+  throw InputError{"there is no successful request in the measured window",
+                   "Use a longer window, or a run that reached its own."};
+}
+
+void add_routed_curves(const LookupLog& log, const CacheQuestion& question,
+                       std::optional<std::size_t> concurrency, CacheAnswer& answer) {
+  CacheStudy study{log};
+  CacheCurve curve{.concurrency = concurrency,
+                   .workers = question.workers.value_or(1),
+                   .requests = counted_lookups(log)};
+  if (curve.workers == 1) return answer.curves.push_back(measure_curve(study, question, curve));
+  for (const CacheRouter& router : question.routers) {
+    study.route(router, curve.workers);
+    curve.routing = router.name;
+    answer.curves.push_back(measure_curve(study, question, curve));
+  }
+}
+
+ObservedCache observe_cache(const CacheStudy& study, const RunLookups& run) {
+  CacheTally seen;
+  for (std::size_t i = 0; i < run.observed.size(); ++i) {
+    if (!run.observed[i]) continue;
+    seen.input += run.log.lookups()[i].in;
+    seen.gpu_hits += run.observed[i].value_or(Tokens{});
+  }
+  const CapacityEstimate capacity = study.estimate_capacity(run.observed);
+  return {
+      seen.hit_rate(), capacity,
+      study.tally({.capacity = capacity.high ? capacity.middle() : study.sufficient_capacity()})};
+}
+
+void study_run(const Path& folder, const Corpus* corpus, const CacheQuestion& question,
+               CacheAnswer& answer) {
+  const RunInfo info = load_run_info(folder);
+  answer.simulated = info.simulated;
+  const std::optional<RunLookups> run = run_lookups(folder, corpus, answer.block_size);
+  if (!run) {
+    throw InputError{{folder},
+                     "its traces share blocks with each other, which its records do not show",
+                     "Name the traces too: reprise cache RUN TRACES."};
+  }
+  CacheCurve as_run{.workers = std::max<std::size_t>(1, info.urls.size()),
+                    .requests = counted_lookups(run->log)};
+  if (as_run.workers > 1) as_run.routing = "as run";
+  CacheStudy study{run->log};
+  study.route(run->servers);
+  if (run->reports_hits()) {
+    answer.observed = observe_cache(study, *run);
+  } else {
+    answer.warnings.emplace_back("The server reported no cached tokens, so its hits are unknown.");
+  }
+  if (question.workers) return add_routed_curves(run->sent, question, std::nullopt, answer);
+  answer.curves.push_back(measure_curve(study, question, as_run));
+}
+
+void study_traces(const Corpus& corpus, const CacheQuestion& question, CacheAnswer& answer) {
+  if (is_timed(corpus)) {
+    if (!question.concurrency.empty() || question.order.window) {
+      answer.warnings.emplace_back(
+          "These traces are timed and run in their recorded order, whatever the lanes or window.");
+    }
+    return add_routed_curves(recorded_lookups(corpus, answer.block_size), question, std::nullopt,
+                             answer);
+  }
+  LaneOrder order = question.order;
+  for (const std::size_t lanes :
+       question.concurrency.empty() ? std::vector<std::size_t>{1} : question.concurrency) {
+    order.lanes = lanes;
+    if (progress_on_terminal()) show_progress(fmt::format("Studying {} lanes", lanes));
+    const LookupLog log = lane_lookups(corpus, order, answer.block_size);
+    if (log.lookups().size() >= kMostLaneLookups) {
+      answer.warnings.push_back(fmt::format(
+          "At {} lanes the study stopped at its limit of {} requests, so later turns are missing.",
+          lanes, with_commas(kMostLaneLookups)));
+    }
+    add_routed_curves(log, question, lanes, answer);
+    end_progress();
+  }
+}
+
+}  // namespace
+
+CacheAnswer study_cache(const CacheQuestion& question) {
+  CacheAnswer answer{.block_size = question.block_size.value_or(kDefaultBlockSize)};
+  if (question.run && question.traces.empty()) {
+    study_run(*question.run, nullptr, question, answer);
+    return answer;
+  }
+  const Corpus corpus = load_corpus(question.traces, question.limits);
+  const auto finest =
+      std::min_element(corpus.plans.begin(), corpus.plans.end(),
+                       [](const Plan& a, const Plan& b) { return a.block_size < b.block_size; });
+  answer.block_size = question.block_size.value_or(finest->block_size);
+  if (question.run) {
+    study_run(*question.run, &corpus, question, answer);
+  } else {
+    study_traces(corpus, question, answer);
+  }
+  return answer;
+}
+
+}  // namespace reprise

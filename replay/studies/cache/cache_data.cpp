@@ -1,0 +1,108 @@
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "base/json.hpp"
+#include "replay/studies/cache/cache_output.hpp"
+
+namespace reprise {
+namespace {
+
+Json token_count_json(const std::optional<Tokens>& tokens) {
+  return tokens ? Json(tokens->n) : Json();
+}
+
+Json byte_count_json(const std::optional<Tokens>& tokens, const CacheQuestion& question) {
+  if (!tokens || !question.bytes_per_token) return {};
+  const double bytes =
+      static_cast<double>(tokens->n) * static_cast<double>(*question.bytes_per_token);
+  return bytes < 0x1p63 ? Json(tokens->n * *question.bytes_per_token) : Json(bytes);
+}
+
+void add_curve_identity(const CacheCurve& curve, Json& json) {
+  json["concurrency"] = curve.concurrency ? Json(*curve.concurrency) : Json();
+  json["workers"] = curve.workers;
+  json["routing"] = curve.routing.empty() ? Json() : Json(curve.routing);
+}
+
+Json cache_points_json(const CacheQuestion& question, const CacheAnswer& answer) {
+  Json points = Json::array();
+  for (const CacheCurve& curve : answer.curves) {
+    for (const CachePoint& point : curve.points) {
+      const CacheTally& tally = point.tally;
+      Json& json = points.emplace_back();
+      json["capacity_tokens"] = point.capacity.n;
+      json["policy"] = point.policy;
+      json["hit_rate"] = tally.hit_rate();
+      add_curve_identity(curve, json);
+      json["capacity_bytes"] = byte_count_json(point.capacity, question);
+      json["input_tokens"] = tally.input.n;
+      json["gpu_hit_tokens"] = tally.gpu_hits.n;
+      json["cpu_hit_tokens"] = tally.cpu_hits.n;
+      json["first_use_tokens"] = tally.first_use.n;
+      json["rewritten_tokens"] = tally.rewritten.n;
+      json["eviction_tokens"] = tally.eviction.n;
+      json["routing_tokens"] = tally.routing.n;
+      json["offloaded_tokens"] = tally.offloaded.n;
+      json["offloaded_bytes"] = byte_count_json(tally.offloaded, question);
+      json["loaded_bytes"] = byte_count_json(tally.cpu_hits, question);
+    }
+  }
+  return points;
+}
+
+Json cache_curve_json(const CacheQuestion& question, const CacheCurve& curve) {
+  Json json;
+  add_curve_identity(curve, json);
+  json["requests"] = curve.requests;
+  json["ideal_hit_rate"] = curve.unlimited.ideal_hit_rate();
+  json["unlimited_hit_rate"] = curve.unlimited.hit_rate();
+  json["busiest_worker_share"] = curve.busiest_worker_share;
+  for (std::size_t i = 0; i < kIdealPercents.size(); ++i) {
+    json["needed"].push_back({{"percent_of_ideal", kIdealPercents[i]},
+                              {"capacity_tokens", token_count_json(curve.needed[i])},
+                              {"capacity_bytes", byte_count_json(curve.needed[i], question)}});
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string cache_json(const CacheQuestion& question, const CacheAnswer& answer) {
+  Json json;
+  json["points"] = cache_points_json(question, answer);
+  for (const CacheCurve& curve : answer.curves) {
+    json["curves"].push_back(cache_curve_json(question, curve));
+  }
+  json["block_size"] = answer.block_size.n;
+  json["cpu_capacity_tokens"] = question.cpu_capacity.n;
+  json["bytes_per_token"] = byte_count_json(Tokens{1}, question);
+  if (const auto& observed = answer.observed) {
+    json["run"] = {{"simulated", answer.simulated},
+                   {"observed_hit_rate", observed->hit_rate},
+                   {"predicted_hit_rate", observed->predicted.hit_rate()},
+                   {"capacity_tokens_low", observed->capacity.low.n},
+                   {"capacity_tokens_high", token_count_json(observed->capacity.high)}};
+  }
+  json["warnings"] = answer.warnings;
+  return to_text(json, 2) + "\n";
+}
+
+std::string cache_csv(const CacheQuestion& question, const CacheAnswer& answer) {
+  std::string csv;
+  for (const Json& point : cache_points_json(question, answer)) {
+    std::vector<std::string> names;
+    std::vector<std::string> cells;
+    for (const auto& field : point.items()) {
+      const Json& value = field.value();
+      names.push_back(field.key());
+      cells.push_back(value.is_string() ? value.get<std::string>()
+                      : value.is_null() ? ""
+                                        : to_text(value));
+    }
+    if (csv.empty()) csv = fmt::format("{}\n", fmt::join(names, ","));
+    csv += fmt::format("{}\n", fmt::join(cells, ","));
+  }
+  return csv;
+}
+
+}  // namespace reprise

@@ -1,0 +1,101 @@
+#include "replay/studies/cache/cache_order.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <string>
+
+#include "base/random.hpp"
+#include "replay/run/workload/workload.hpp"
+
+namespace reprise {
+namespace {
+
+// So that time moves on through traces that recorded none.
+constexpr Duration kLeastLatency = std::chrono::milliseconds{1};
+
+// Answers each request after its recorded latency, until `done` or the schedule's end.
+void answer_as_recorded(const Corpus& corpus, Schedule& schedule,
+                        const std::function<void(const Send&)>& on_send,
+                        const std::function<bool()>& done) {
+  std::multimap<Time, Send> replies;
+  std::vector<Send> sends;
+  for (Time now; !done();) {
+    sends.clear();
+    schedule.advance(now, sends);
+    for (const Send& send : sends) {
+      on_send(send);
+      const Duration latency = corpus.plans[send.plan].turn(send.turn).api_time;
+      replies.emplace(now + std::max(latency, kLeastLatency), send);
+    }
+    if (schedule.status().stage >= Stage::draining) return;
+    now = std::min(std::max(now, schedule.next_wakeup().value_or(Time::max())),
+                   replies.empty() ? Time::max() : replies.begin()->first);
+    for (; !replies.empty() && replies.begin()->first <= now; replies.erase(replies.begin())) {
+      schedule.on_done(now, replies.begin()->second, Outcome::ok);
+    }
+  }
+}
+
+// Idle caps shorten a replay but not the life of a cached block, so its clock is the recorded one.
+void add_recorded_turn(const Corpus& corpus, const Send& send, bool counted, LookupLog& log) {
+  const Plan& plan = corpus.plans[send.plan];
+  const std::uint64_t space =
+      plan.shared_scope.empty()
+          ? send.play
+          : mix(std::hash<std::string>{}(plan.shared_scope), send.cache_scope);
+  log.add({Time{plan.turn(send.turn).start}, send.play, send.turn.conversation, counted},
+          recorded_prompt(plan, send.turn, space, log.block_size()));
+}
+
+std::size_t turns_in(const Corpus& corpus) {
+  std::size_t turns = 0;
+  for (const Plan& plan : corpus.plans) {
+    for (const Conversation& conversation : plan.conversations) turns += conversation.turns.size();
+  }
+  return turns;
+}
+
+}  // namespace
+
+bool is_timed(const Corpus& corpus) {
+  return std::all_of(corpus.plans.begin(), corpus.plans.end(),
+                     [](const Plan& plan) { return !plan.shared_scope.empty(); });
+}
+
+LookupLog lane_lookups(const Corpus& corpus, const LaneOrder& order, Tokens block_size) {
+  WorkloadSettings workload = agentx_workload();
+  workload.concurrency = order.lanes;
+  workload.seed = order.seed;
+  workload.window.length = order.window;
+  workload.lanes.play_idle_cap = order.idle_cap;
+  workload.lanes.warmup_grace.reset();
+  if (!order.window) {
+    workload.lanes.start = {0, 0};
+    workload.lanes.warmup_per_lane = 0;
+  }
+  // Whole passes, so that every trace weighs the same whatever the number of lanes.
+  const std::size_t passes = (order.lanes + corpus.plans.size() - 1) / corpus.plans.size();
+  std::size_t left = passes * turns_in(corpus);
+  LookupLog log{block_size};
+  answer_as_recorded(
+      corpus, *make_schedule(corpus, workload),
+      [&](const Send& send) {
+        const bool counted = order.window ? send.phase == Phase::profiling
+                                          : send.play < passes * corpus.plans.size();
+        add_recorded_turn(corpus, send, counted, log);
+        if (counted && !order.window) --left;
+      },
+      [&] { return left == 0 || log.lookups().size() >= kMostLaneLookups; });
+  return log;
+}
+
+LookupLog recorded_lookups(const Corpus& corpus, Tokens block_size) {
+  LookupLog log{block_size};
+  answer_as_recorded(
+      corpus, *make_schedule(corpus, {.fixed_schedule = true}),
+      [&](const Send& send) { add_recorded_turn(corpus, send, true, log); }, [] { return false; });
+  return log;
+}
+
+}  // namespace reprise

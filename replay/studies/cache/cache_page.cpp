@@ -1,0 +1,235 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.hpp"
+#include "metrics/page/plain.hpp"
+#include "replay/studies/cache/cache_output.hpp"
+
+namespace reprise {
+namespace {
+
+// 1234567 -> "1.23M", or "1.23 MB" with the unit "B".
+std::string three_digits(double value, std::string_view unit = "") {
+  std::size_t power = 0;
+  for (; value >= 999.5 && power < 5; ++power) value /= 1000;
+  constexpr std::array kPrefixes{"", "k", "M", "G", "T", "P"};
+  return fmt::format("{:.3g}{}{}{}", value, unit.empty() ? "" : " ", kPrefixes[power], unit);
+}
+
+std::string hit_percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
+
+class CachePage {
+ public:
+  CachePage(const CacheQuestion& question, const CacheAnswer& answer)
+      : question_{&question}, answer_{&answer} {}
+
+  page::Page build() const {
+    page::Page page{.title = "KV cache study",
+                    .answer = answer_->observed ? observation(*answer_->observed) : finding(),
+                    .simulated = answer_->simulated,
+                    .warnings = answer_->warnings};
+    if (answer_->observed) page.parts.emplace_back(page::Text{finding()});
+    page.parts.emplace_back(chart());
+    page.parts.emplace_back(needs());
+    for (const CacheCurve& curve : answer_->curves) page.parts.emplace_back(points(curve));
+    page.parts.emplace_back(page::Text{fmt::format(
+        "Shares are of all input tokens, in blocks of {}. The hits and the misses (first use, "
+        "rewritten context, eviction, routing) add up to 100%.",
+        answer_->block_size.n)});
+    return page;
+  }
+
+  static std::string name(const CacheCurve& curve) {
+    std::string order = !curve.concurrency ? "recorded order"
+                                           : fmt::format("{} lane{}", *curve.concurrency,
+                                                         *curve.concurrency == 1 ? "" : "s");
+    if (curve.workers == 1) return order;
+    return fmt::format("{}, {} workers, {}", order, curve.workers, curve.routing);
+  }
+
+ private:
+  std::string size(Tokens tokens, std::string_view noun = "") const {
+    const auto count = static_cast<double>(tokens.n);
+    std::string text = three_digits(count) + std::string{noun};
+    if (!question_->bytes_per_token) return text;
+    return fmt::format("{} ({})", text,
+                       three_digits(count * static_cast<double>(*question_->bytes_per_token), "B"));
+  }
+
+  std::string observation(const ObservedCache& observed) const {
+    const std::string rates =
+        fmt::format("The server hit {} of input tokens", hit_percent(observed.hit_rate));
+    const std::string predicted = hit_percent(observed.predicted.hit_rate());
+    if (!observed.capacity.high) {
+      return fmt::format(
+          "{}, and an unlimited cache would hit {}. No eviction shows: its cache held at least {}.",
+          rates, predicted, size(observed.capacity.low, " tokens"));
+    }
+    const std::string low = size(observed.capacity.low);
+    const std::string high = size(*observed.capacity.high);
+    return fmt::format(
+        "{}. It behaved like an LRU cache of {}, which would hit {}{}.", rates,
+        size(observed.capacity.middle(), " tokens"), predicted,
+        low == high ? "" : fmt::format("; sizes from {} to {} fit as well", low, high));
+  }
+
+  // Of the last curve, which in a rising list of concurrencies is the most demanding.
+  std::string finding() const {
+    const CacheCurve& curve = answer_->curves.back();
+    const CacheTally& best = curve.unlimited;
+    std::string text = fmt::format(
+        "{}, the ideal hit rate is {}: {} of the input is first use and {} is rewritten context.",
+        (curve.concurrency ? "With " : "In the ") + name(curve), hit_percent(best.ideal_hit_rate()),
+        hit_percent(best.share(best.first_use)), hit_percent(best.share(best.rewritten)));
+    if (best.routing.n > 0) {
+      text += fmt::format(" Routing loses {} at any size.", hit_percent(best.share(best.routing)));
+    }
+    std::vector<std::string> steps;
+    for (std::size_t i = 0; i < kIdealPercents.size(); ++i) {
+      const std::optional<Tokens>& needed = curve.needed[i];
+      if (!needed || best.gpu_hits.n == 0) break;
+      steps.push_back(fmt::format("{} for {}%{}", size(*needed, i == 0 ? " tokens" : ""),
+                                  kIdealPercents[i], i == 0 ? " of the ideal" : ""));
+    }
+    if (steps.empty()) return text;
+    return fmt::format("{} An LRU cache{} needs {}.", text,
+                       curve.workers > 1 ? " on each worker" : "", fmt::join(steps, ", "));
+  }
+
+  page::Table needs() const {
+    page::Table table{.title = "Tokens that an LRU cache needs for a share of the ideal hit rate",
+                      .rows = {{"Load", "Requests", "Ideal"}}};
+    const bool routed = answer_->curves.front().workers > 1;
+    for (const int percent : kIdealPercents) table.rows[0].push_back(fmt::format("{}%", percent));
+    if (routed) table.rows[0].insert(table.rows[0].end(), {"Best", "Busiest worker"});
+    for (const CacheCurve& curve : answer_->curves) {
+      std::vector<std::string> row{name(curve), with_commas(static_cast<double>(curve.requests)),
+                                   hit_percent(curve.unlimited.ideal_hit_rate())};
+      for (const auto& needed : curve.needed) row.push_back(needed ? size(*needed) : "never");
+      if (routed) {
+        row.insert(row.end(), {hit_percent(curve.unlimited.hit_rate()),
+                               hit_percent(curve.busiest_worker_share)});
+      }
+      table.rows.push_back(row);
+    }
+    return table;
+  }
+
+  page::Table points(const CacheCurve& curve) const {
+    const bool tiered = question_->cpu_capacity.n > 0;
+    const bool routed = curve.workers > 1;
+    page::Table table{.title = "Hits and misses: " + name(curve),
+                      .rows = {{"Policy", routed ? "Tokens per worker" : "Tokens", "Hits"}}};
+    if (tiered) table.title += ", CPU tier of " + size(question_->cpu_capacity, " tokens");
+    std::vector<std::string>& head = table.rows[0];
+    if (tiered) head.insert(head.end(), {"GPU", "CPU", "Offloaded", "Loaded"});
+    head.insert(head.end(), {"First use", "Rewritten", "Eviction"});
+    if (routed) head.emplace_back("Routing");
+    for (const CachePoint& point : curve.points) {
+      const CacheTally& t = point.tally;
+      const auto share = [&t](Tokens part) { return hit_percent(t.share(part)); };
+      std::vector<std::string> row{point.policy, size(point.capacity), hit_percent(t.hit_rate())};
+      if (tiered) {
+        row.insert(row.end(),
+                   {share(t.gpu_hits), share(t.cpu_hits), size(t.offloaded), size(t.cpu_hits)});
+      }
+      row.insert(row.end(), {share(t.first_use), share(t.rewritten), share(t.eviction)});
+      if (routed) row.push_back(share(t.routing));
+      table.rows.push_back(row);
+    }
+    return table;
+  }
+
+  page::Point plotted(const CachePoint& point) const {
+    return {static_cast<double>(point.capacity.n), 100 * point.tally.hit_rate(),
+            size(point.capacity, " tokens")};
+  }
+
+  page::Chart chart() const {
+    page::Chart chart{.title = "Hit rate against capacity",
+                      .x = {"Capacity per worker", "tokens", true},
+                      .y = {"Hit rate", "%", false, 100}};
+    const std::string tier = question_->cpu_capacity.n > 0 ? " with the CPU tier" : "";
+    for (const CacheCurve& curve : answer_->curves) {
+      chart.series.push_back({name(curve) + ", lru", page::Mark::line, {}});
+      for (const CachePoint& point : curve.outline)
+        chart.series.back().points.push_back(plotted(point));
+      for (const NamedPolicy& policy : question_->policies) {
+        page::Series series{
+            fmt::format("{}, {}{}", name(curve), policy.name, tier), page::Mark::dots, {}};
+        for (const CachePoint& point : curve.points) {
+          if (point.policy == policy.name && point.capacity.n > 0)
+            series.points.push_back(plotted(point));
+        }
+        chart.series.push_back(series);
+      }
+    }
+    chart.levels.push_back({100 * answer_->curves.back().unlimited.ideal_hit_rate(), "ideal"});
+    if (answer_->observed) chart.levels.push_back({100 * answer_->observed->hit_rate, "observed"});
+    return chart;
+  }
+
+  const CacheQuestion* question_;
+  const CacheAnswer* answer_;
+};
+
+// Of the nearest point at or above `capacity`. None to the left of the outline.
+std::optional<double> outline_rate(const CacheCurve& curve, double capacity) {
+  if (capacity < 0.99 * static_cast<double>(curve.outline.front().capacity.n)) return std::nullopt;
+  for (const CachePoint& point : curve.outline) {
+    if (static_cast<double>(point.capacity.n) >= capacity) return point.tally.hit_rate();
+  }
+  return curve.outline.back().tally.hit_rate();
+}
+
+std::string character_chart(const std::vector<CacheCurve>& curves) {
+  constexpr int kColumns = 61;
+  constexpr int kRows = 10;
+  constexpr int kLabelEvery = 12;
+  constexpr std::string_view kMarks = "*o+x#@%=";
+  double from = HUGE_VAL;
+  double to = 0;
+  for (const CacheCurve& curve : curves) {
+    from = std::min(from, static_cast<double>(curve.outline.front().capacity.n));
+    to = std::max(to, static_cast<double>(curve.outline.back().capacity.n));
+  }
+  const auto capacity_at = [&](int column) {
+    return from * std::pow(to / from, column / (kColumns - 1.0));
+  };
+
+  std::vector<std::string> grid(kRows + 1, std::string(kColumns, ' '));
+  std::string legend;
+  for (std::size_t i = 0; i < std::min(curves.size(), kMarks.size()); ++i) {
+    legend += fmt::format("      {} {}\n", kMarks[i], CachePage::name(curves[i]));
+    for (int column = 0; column < kColumns; ++column) {
+      if (const auto rate = outline_rate(curves[i], capacity_at(column))) {
+        grid[std::lround(*rate * kRows)][column] = kMarks[i];
+      }
+    }
+  }
+  std::string text = "LRU hit rate against capacity in tokens\n";
+  for (int row = kRows; row >= 0; --row) {
+    text += fmt::format("{:3}% |{}\n", 100 * row / kRows,
+                        grid[row].substr(0, grid[row].find_last_not_of(' ') + 1));
+  }
+  std::string labels;
+  for (int column = 0; column < kColumns; column += kLabelEvery) {
+    labels += fmt::format("{:<{}}", three_digits(capacity_at(column)), kLabelEvery);
+  }
+  return fmt::format("{}     +{}\n      {}\n{}", text, std::string(kColumns, '-'), trimmed(labels),
+                     legend);
+}
+
+}  // namespace
+
+page::Page cache_page(const CacheQuestion& question, const CacheAnswer& answer) {
+  return CachePage{question, answer}.build();
+}
+
+std::string cache_screen(const CacheQuestion& question, const CacheAnswer& answer) {
+  return page::to_terminal(cache_page(question, answer)) + "\n" + character_chart(answer.curves);
+}
+
+}  // namespace reprise

@@ -1,0 +1,1 @@
+reprise_part(calibration USES cache)

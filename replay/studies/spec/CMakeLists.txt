@@ -1,0 +1,1 @@
+reprise_part(spec USES live)

@@ -1,0 +1,1 @@
+reprise_part(sweep USES spec simulated compare)

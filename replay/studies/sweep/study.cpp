@@ -1,0 +1,243 @@
+#include "replay/studies/sweep/study.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "base/quantity.hpp"
+#include "base/text.hpp"
+#include "metrics/compare/prices.hpp"
+#include "replay/studies/spec/acceptance_table.hpp"
+#include "replay/studies/spec/speculation.hpp"
+
+namespace reprise {
+namespace {
+
+constexpr std::size_t kMostDeployments = 200;
+
+std::string text_under(const YamlValue& mapping, const std::string& key) {
+  const YamlValue* value = mapping.find(key);
+  return value == nullptr ? "" : value->text();
+}
+
+const YamlValue& needed_under(const YamlValue& mapping, const std::string& key) {
+  const YamlValue* value = mapping.find(key);
+  if (value == nullptr) mapping.refuse(key + " is missing", "Add it.");
+  return *value;
+}
+
+double positive_amount(const std::string& typed) {
+  const double value = parse_number(typed.substr(typed.starts_with('$') ? 1 : 0));
+  if (value == 0) throw InputError{"it cannot be 0", "Give a value above 0, or leave it out."};
+  return value;
+}
+
+int positive_count(const std::string& typed) {
+  const std::int64_t count = parse_count(typed);
+  if (count < 1 || count > 1'000'000)
+    throw InputError{"it is out of range", "Give 1 to 1,000,000."};
+  return static_cast<int>(count);
+}
+
+Path folder_for(std::string name) {
+  const auto odd = [](unsigned char c) { return c < 0x80 && std::isalnum(c) == 0 && c != '_'; };
+  std::replace_if(name.begin(), name.end(), odd, '-');
+  return name;
+}
+
+EngineProfile study_engine(const YamlValue& value, EngineProfile engine, const Path& folder) {
+  if (value.kind != YamlValue::Kind::mapping) {
+    if (lower_case(value.text()) == "true") return engine;
+    return value.at_line([&] { return read_engine_profile(folder / value.scalar); });
+  }
+  std::vector<std::string> keys;
+  for (const ProfileField& field : profile_fields()) keys.emplace_back(field.name);
+  value.entries(keys);
+  for (const ProfileField& field : profile_fields()) {
+    if (const YamlValue* entry = value.find(std::string{field.name})) {
+      entry->as([&](const std::string& typed) { field.set(engine, typed); });
+    }
+  }
+  value.at_line([&] { check_engine_profile(engine); });
+  return engine;
+}
+
+void take_deployment_entry(Deployment& d, const YamlValue& entry) {
+  Configuration& c = d.configuration;
+  const std::string& key = entry.key;
+  if (key == "url") d.urls = entry.texts();
+  if (key == "server_metrics") d.metrics_urls = entry.texts();
+  if (key == "model") d.model = entry.text();
+  if (key == "tokenizer") d.tokenizer = entry.text();
+  if (key == "startup_timeout") d.startup_timeout = entry.as(parse_duration);
+  if (key == "chips") c.chips = entry.as(positive_count);
+  if (key == "hardware") c.hardware = entry.as(known_chip);
+  if (key == "price") c.usd_per_chip_hour = entry.as(positive_amount);
+  if (key == "power") c.kw_per_chip = entry.as(positive_amount);
+  if (key == "concurrency") {
+    for (const YamlValue& item : entry.items()) d.concurrency.push_back(item.as(positive_count));
+  }
+  if (key == "env") {
+    for (const YamlValue& variable : entry.entries())
+      d.command.variables[variable.key] = variable.text();
+  }
+  if (key != "command") return;
+  if (entry.kind != YamlValue::Kind::list || entry.children.empty()) {
+    entry.refuse("a list of arguments is needed, since no shell reads it",
+                 "Write it like [vllm, serve, MODEL, --port, \"{port}\"].");
+  }
+  d.command.arguments = entry.texts();
+}
+
+bool mentions(const ServerCommand& command, const std::string& placeholder) {
+  const auto has = [&](const std::string& text) {
+    return text.find(placeholder) != std::string::npos;
+  };
+  return std::any_of(command.arguments.begin(), command.arguments.end(), has) ||
+         std::any_of(command.variables.begin(), command.variables.end(),
+                     [&](const auto& variable) { return has(variable.second); });
+}
+
+Deployment study_deployment(const YamlValue& item, const EngineProfile& engine,
+                            const Path& folder) {
+  Deployment d{.command = {.folder = folder}};
+  for (const YamlValue& entry :
+       item.entries({"name", "url", "command", "env", "simulate", "chips", "hardware", "price",
+                     "power", "model", "tokenizer", "concurrency", "speculation", "server_metrics",
+                     "startup_timeout"})) {
+    take_deployment_entry(d, entry);
+  }
+  const std::string& name = d.configuration.name = text_under(item, "name");
+  if ((name.empty() && item.find("speculation") == nullptr) || name.size() > 100) {
+    item.refuse("the name is missing or too long", "Give one of up to 100 bytes.");
+  }
+  if (!d.tokenizer.empty() && exists(folder / d.tokenizer)) d.tokenizer = folder / d.tokenizer;
+  if (const YamlValue* simulate = item.find("simulate"))
+    d.engine = study_engine(*simulate, engine, folder);
+  if (d.urls.empty() && !d.command.arguments.empty()) {
+    if (!mentions(d.command, "{port}")) {
+      item.refuse("it is not known where the server will listen",
+                  "Give its url, or put \"{port}\" in its command.");
+    }
+    d.urls = {"http://127.0.0.1:{port}"};
+  }
+  if (d.engine.has_value() != d.urls.empty()) {
+    item.refuse("each must be either a server or simulated",
+                "Give it a url or a command, or else simulate.");
+  }
+  return d;
+}
+
+Deployment with_speculation(Deployment d, const Speculation& s, const YamlValue& at) {
+  Configuration& c = d.configuration;
+  c.family = c.name;
+  const std::string drafts =
+      s.draft_length == 0 ? "no speculation" : fmt::format("draft {}", s.draft_length);
+  c.name += c.name.empty() ? drafts : " " + drafts;
+  c.draft_length = s.draft_length;
+  if (s.draft_length > 0) c.acceptance_length = s.acceptance_length;
+  if (d.engine) {
+    d.engine->draft_length = s.draft_length;
+    d.engine->acceptance_length = s.acceptance_length;
+    at.at_line([&] { check_engine_profile(*d.engine); });
+  }
+  if (d.command.arguments.empty()) return d;
+  const SpeculationControls controls = at.at_line([&] { return speculation_controls(s); });
+  if (!controls.options_yaml.empty() && !mentions(d.command, "{draft_length}")) {
+    at.refuse("this engine takes its draft length only from its options file",
+              "Write a file for each length, and put {draft_length} in its name in the command.");
+  }
+  d = filled_in(std::move(d), "{draft_length}", std::to_string(s.draft_length));
+  auto& arguments = d.command.arguments;
+  arguments.insert(arguments.end(), controls.arguments.begin(), controls.arguments.end());
+  for (const auto& [variable, value] : controls.variables) d.command.variables[variable] = value;
+  return d;
+}
+
+std::vector<Deployment> by_draft_length(const Deployment& d, const YamlValue& block,
+                                        const Path& folder) {
+  block.entries({"table", "draft_lengths", "engine", "method", "draft_model", "model", "thinking"});
+  const YamlValue* mode = block.find("thinking");
+  const std::string thinking = mode == nullptr ? "" : mode->as(parse_thinking);
+  const std::string model = text_under(block, "model");
+  const AcceptanceCurve curve = needed_under(block, "table").as([&](const std::string& file) {
+    return read_acceptance_table(folder / file).curve(model, thinking);
+  });
+  Speculation s{.method = text_under(block, "method"),
+                .draft_model = text_under(block, "draft_model")};
+  if (!d.command.arguments.empty()) s.engine = needed_under(block, "engine").text();
+  std::vector<Deployment> all;
+  for (const YamlValue& length : needed_under(block, "draft_lengths").items()) {
+    if (!all.empty() && !d.engine && d.command.arguments.empty()) {
+      length.refuse("a server that is already running has one draft length",
+                    "Give that one, or a command that starts the server.");
+    }
+    s.draft_length = length.as(parse_draft_length);
+    s.acceptance_length =
+        s.draft_length == 0 ? 1
+                            : length.at_line([&] { return acceptance_at(curve, s.draft_length); });
+    all.push_back(with_speculation(d, s, block));
+  }
+  return all;
+}
+
+}  // namespace
+
+Study::Study(const Path& file)
+    : folder_{absolute(file).parent_path()}, tree_{read_yaml_tree(file)} {
+  tree_.entries({"sweep", "configurations"});
+}
+
+std::vector<YamlValue> Study::options() const {
+  const YamlValue* sweep = tree_.find("sweep");
+  std::vector<YamlValue> options = sweep == nullptr ? std::vector<YamlValue>{} : sweep->entries();
+  for (YamlValue& option : options) {
+    std::replace(option.key.begin(), option.key.end(), '_', '-');
+    if (!option.key.starts_with("--")) option.key.insert(0, "--");
+    option.children = option.items();
+    option.kind = YamlValue::Kind::list;
+    const bool is_file = option.key == "--input-file" || option.key == "--engine-profile" ||
+                         option.key == "--cacert";
+    for (YamlValue& value : option.children) {
+      const Path file = folder_ / value.text();
+      if (is_file || (option.key == "--tokenizer" && exists(file))) value.scalar = file;
+    }
+  }
+  return options;
+}
+
+std::vector<Deployment> Study::deployments(const EngineProfile& engine) const {
+  std::vector<Deployment> all;
+  std::set<Path> folders;
+  const YamlValue& list = needed_under(tree_, "configurations");
+  for (const YamlValue& item : list.items()) {
+    const Deployment base = study_deployment(item, engine, folder_);
+    const YamlValue* block = item.find("speculation");
+    for (Deployment& d :
+         block == nullptr ? std::vector{base} : by_draft_length(base, *block, folder_)) {
+      d.folder = folder_for(d.configuration.name);
+      if (!folders.insert(d.folder).second) {
+        item.refuse("two configurations would share the folder " + d.folder.string(),
+                    "Rename one.");
+      }
+      all.push_back(std::move(d));
+    }
+  }
+  if (all.empty() || all.size() > kMostDeployments) {
+    list.refuse(fmt::format("there are {}", all.size()),
+                fmt::format("Give 1 to {}.", kMostDeployments));
+  }
+  return all;
+}
+
+Deployment filled_in(Deployment d, const std::string& placeholder, const std::string& value) {
+  for (auto* texts : {&d.urls, &d.metrics_urls, &d.command.arguments}) {
+    for (std::string& text : *texts) text = replaced(text, placeholder, value);
+  }
+  for (auto& [name, text] : d.command.variables) text = replaced(text, placeholder, value);
+  return d;
+}
+
+}  // namespace reprise

@@ -1,0 +1,50 @@
+// A study file: the deployments to measure, and the flags of `reprise sweep` that they share.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/yaml_tree.hpp"
+#include "metrics/compare/configuration.hpp"
+#include "replay/engine/engine_profile.hpp"
+#include "replay/studies/sweep/server_process.hpp"
+
+namespace reprise {
+
+// What is left empty is taken from the flags.
+struct Deployment {
+  Configuration configuration;
+  Path folder;  // Within the sweep's.
+
+  std::optional<EngineProfile> engine;  // Makes it simulated.
+  std::vector<std::string> urls;
+  std::vector<std::string> metrics_urls;
+  ServerCommand command;  // {port} stands for a free port, here and in the URLs.
+  Duration startup_timeout = std::chrono::minutes{30};
+  std::string model;
+  std::string tokenizer;
+  std::vector<std::size_t> concurrency;
+};
+
+class Study {
+ public:
+  // Everything here throws InputError naming the line.
+  explicit Study(const Path& file);
+
+  // Keys are the flags' names, with dashes before them. Files are found from the study's folder.
+  std::vector<YamlValue> options() const;
+
+  // A configuration with draft lengths gives one for each. Simulated ones start from `engine`.
+  std::vector<Deployment> deployments(const EngineProfile& engine) const;
+
+ private:
+  Path folder_;
+  YamlValue tree_;
+};
+
+// With each `placeholder` in its URLs, arguments and variables replaced.
+Deployment filled_in(Deployment deployment, const std::string& placeholder,
+                     const std::string& value);
+
+}  // namespace reprise

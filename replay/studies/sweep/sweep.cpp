@@ -1,0 +1,183 @@
+#include "replay/studies/sweep/sweep.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <set>
+
+#include "base/json_fields.hpp"
+#include "base/progress.hpp"
+#include "base/sha256.hpp"
+#include "base/wording.hpp"
+#include "replay/studies/sweep/deployed.hpp"
+#include "replay/studies/sweep/sweep_page.hpp"
+
+namespace reprise {
+namespace {
+
+using GridLengths = std::optional<std::pair<Tokens, Tokens>>;
+
+struct SweepInterrupted {};
+
+std::vector<GridLengths> grid_of(const SweepSettings& s) {
+  std::set<GridLengths> grid;
+  for (const Tokens isl : s.isl) {
+    for (const Tokens osl : s.osl) grid.emplace(std::pair{isl, osl});
+  }
+  return grid.size() > 1 ? std::vector(grid.begin(), grid.end()) : std::vector<GridLengths>(1);
+}
+
+bool holds_finished_run(const Path& folder) {
+  return exists(folder / kSummaryFile) && exists(folder / kRunInfoFile) &&
+         load_run_info(folder).ending == Ending::completed;
+}
+
+bool holds_finished_runs(const Path& folder) {
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator{folder, missing}) {
+    if (entry.is_directory() && holds_finished_run(entry.path())) return true;
+  }
+  return false;
+}
+
+class Sweeper {
+ public:
+  explicit Sweeper(const SweepSettings& settings)
+      : s_{&settings}, result_{settings.slo, settings.levels} {}
+
+  SweepResult run() {
+    const std::vector<GridLengths> grid = grid_of(*s_);
+    for (const Deployment& deployment : s_->deployments) {
+      for (const GridLengths& lengths : grid)
+        result_.series.push_back(prepare(deployment, lengths));
+    }
+    try {
+      auto series = result_.series.begin();
+      for (const Deployment& deployment : s_->deployments) {
+        Deployed deployed{deployment, s_->target, s_->folder / deployment.folder / "server.log",
+                          s_->reset_cache};
+        for (std::size_t i = 0; i < grid.size(); ++i) run_series(*series++, deployment, deployed);
+      }
+      result_.finished = true;
+    } catch (const SweepInterrupted&) {
+      note("The sweep was interrupted.");
+    }
+    save();
+    return result_;
+  }
+
+ private:
+  WorkloadSettings workload_of(const SweepSeries& series) const {
+    WorkloadSettings workload = s_->workload;
+    workload.concurrency.reset();
+    workload.chips = series.configuration.chips;
+    if (series.lengths)
+      std::tie(workload.fixed_length->in, workload.fixed_length->out) = *series.lengths;
+    return workload;
+  }
+
+  const Corpus& corpus_of(const SweepSeries& series) {
+    if (!corpora_.contains(series.lengths))
+      corpora_.emplace(series.lengths, load_workload(workload_of(series)));
+    return corpora_.at(series.lengths);
+  }
+
+  // Of all that could change a run's figures, but its concurrency.
+  std::string fingerprint(const SweepSeries& series, const Deployment& d) {
+    const RunInfo info = describe_run(corpus_of(series), workload_of(series));
+    Json json{info.settings_json, info.corpus_checksum, info.seed,
+              info.chips,         info.scenario,        or_null(series.configuration.draft_length)};
+    if (d.engine) return sha256_hex(to_text(json) + to_yaml(*d.engine));
+    const TargetSettings target = target_of(d, s_->target);
+    for (const Url& url :
+         assume_server(target_of(filled_in(d, "{port}", "1"), s_->target)).target.urls) {
+      json.push_back(url.endpoint());
+    }
+    json.push_back(Json::array({target.models, target.tokenizer, target.endpoint_type,
+                                s_->reset_cache, d.command.arguments, d.command.variables}));
+    return sha256_hex(to_text(json) + with_target_settings("{}", target));
+  }
+
+  SweepSeries prepare(const Deployment& deployment, const GridLengths& lengths) {
+    SweepSeries series{deployment.configuration, deployment.configuration.name, lengths,
+                       deployment.folder};
+    Configuration& c = series.configuration;
+    if (c.chips == 0) c.chips = s_->workload.chips;
+    if (lengths) {
+      const std::string shape = fmt::format("{}x{}", lengths->first.n, lengths->second.n);
+      series.folder /= shape;
+      c.name += (c.name.empty() ? "" : " ") + shape;
+      c.family += " " + shape;
+    }
+    const Path folder = s_->folder / series.folder;
+    const Path file = folder / kConfigurationFile;
+    Json json = configuration_json(c);
+    json["position"] = result_.series.size();
+    json["fingerprint"] = fingerprint(series, deployment);
+    if (holds_finished_runs(folder) &&
+        (!exists(file) || field_at(read_json_file(file), "fingerprint") != json["fingerprint"])) {
+      throw InputError{{folder},
+                       "it holds runs of another workload, server, chip count or other settings",
+                       "Give another -o, or the same flags as before to resume."};
+    }
+    write_file(file, to_text(json, 2) + "\n");
+    return series;
+  }
+
+  void run_series(SweepSeries& series, const Deployment& deployment, Deployed& deployed) {
+    const auto& list = deployment.concurrency.empty() ? s_->concurrency : deployment.concurrency;
+    try {
+      for (const std::size_t lanes : std::set(list.begin(), list.end()))
+        measure(series, deployed, lanes);
+      if (list.empty()) {
+        search_capacity(s_->search,
+                        [&](std::size_t lanes) { return measure(series, deployed, lanes); });
+      }
+    } catch (const std::runtime_error& error) {
+      if (result_.series.size() == 1 && series.points.empty()) throw;
+      series.error = error.what();
+      note(fmt::format("Stopped early: {}", error.what()));
+    }
+  }
+
+  Judgement measure(SweepSeries& series, Deployed& deployed, std::size_t lanes) {
+    const Path name = series.folder / fmt::format("c{}", lanes);
+    const Path folder = s_->folder / name;
+    const bool kept = holds_finished_run(folder);
+    WorkloadSettings workload = workload_of(series);
+    workload.concurrency = lanes;
+    const Summary summary =
+        kept ? summarize(folder) : deployed.run(corpus_of(series), workload, folder);
+    if (summary.run.ending == Ending::interrupted) throw SweepInterrupted{};
+    series.add(s_->folder, name, summary, s_->slo);
+    // Saving takes longer than a small simulated run.
+    if (std::chrono::steady_clock::now() - saved_at_ > std::chrono::seconds{1}) save();
+
+    Judgement judgement = judge_run(s_->slo, summary);
+    const char* verdict = s_->slo.limits.empty() ? ""
+                          : judgement.met        ? ": meets the target"
+                                                 : ": misses the target";
+    note(fmt::format(
+        "{}{}: {} tokens/s per user and {} ms to the first token at P90{}", name.string(),
+        kept ? " (kept from before)" : "", figure_text(summary.headline.interactivity_p90.value),
+        figure_text(summary.headline.ttft_p90_ms.value), judgement.failed ? ": failed" : verdict));
+    return judgement;
+  }
+
+  void save() {
+    saved_at_ = std::chrono::steady_clock::now();
+    write_file(s_->folder / kSweepFile, sweep_json(result_));
+    page::write(sweep_page(result_), s_->folder);
+  }
+
+  const SweepSettings* s_;
+  SweepResult result_;
+  std::chrono::steady_clock::time_point saved_at_;
+  std::map<GridLengths, Corpus> corpora_;
+};
+
+}  // namespace
+
+SweepResult run_sweep(const SweepSettings& settings) { return Sweeper{settings}.run(); }
+
+}  // namespace reprise

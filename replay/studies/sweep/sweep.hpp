@@ -1,0 +1,33 @@
+// Runs each deployment, on each workload, at a list of concurrencies or at those a search picks.
+#pragma once
+
+#include <vector>
+
+#include "replay/run/live/target.hpp"
+#include "replay/run/workload/workload.hpp"
+#include "replay/studies/sweep/search.hpp"
+#include "replay/studies/sweep/study.hpp"
+#include "replay/studies/sweep/sweep_result.hpp"
+
+namespace reprise {
+
+struct SweepSettings {
+  WorkloadSettings workload;
+  TargetSettings target;
+  std::vector<Deployment> deployments;
+  std::vector<std::size_t> concurrency;  // Empty: search.
+  std::vector<Tokens> isl;               // With `osl`, a grid if either has several values.
+  std::vector<Tokens> osl;
+  Slo slo;
+  SearchRange search;
+  std::vector<double> levels;
+  bool reset_cache = false;
+  Path folder;
+};
+
+// Keeps the finished runs that the folder already holds, and saves the result as it goes.
+// A series that fails does not stop the others. Throws InputError if those runs had other settings;
+// a sweep of one series also throws what kept its first run from starting.
+SweepResult run_sweep(const SweepSettings& settings);
+
+}  // namespace reprise

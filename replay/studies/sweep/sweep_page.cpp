@@ -1,0 +1,302 @@
+#include "replay/studies/sweep/sweep_page.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <set>
+
+#include "base/text.hpp"
+#include "base/wording.hpp"
+#include "metrics/compare/comparison_page.hpp"
+#include "replay/studies/sweep/capacity_text.hpp"
+
+namespace reprise {
+namespace {
+
+using PointFigure = std::function<Figure(const SweepPoint&)>;
+
+std::string about(const SweepSeries& series, const std::string& text) {
+  return series.configuration.name.empty() ? text : series.configuration.name + ": " + text;
+}
+
+Figure sweep_throughput(const SweepPoint& point) {
+  return point.summary.headline.total_tokens_per_s;
+}
+Figure sweep_output(const SweepPoint& point) { return point.summary.headline.output_tokens_per_s; }
+Figure sweep_speed(const SweepPoint& point) { return point.summary.headline.interactivity_p90; }
+Figure sweep_ttft(const SweepPoint& point) { return point.summary.headline.ttft_p90_ms; }
+Figure sweep_goodput(const SweepPoint& point) {
+  return point.goodput ? Figure{point.goodput->output_tokens_per_s} : Figure{};
+}
+
+page::Table run_table(const SweepSeries& series, const Slo& slo) {
+  page::Table table{
+      .title = about(series, "Runs"),
+      .rows = {{"concurrency", "P90 tokens/s/user", "P90 TTFT ms", "tokens/s", "output/s",
+                "cache hits", "accepted", "requests", "errors", "good", "result"}}};
+  const auto cell = [](const std::optional<double>& value) {
+    return value ? figure_text(value) : "";
+  };
+  for (const SweepPoint& point : series.points) {
+    const Summary& s = point.summary;
+    const Judgement& j = point.judgement;
+    std::string result = j.failed ? "failed" : "";
+    if (!j.failed && !slo.limits.empty())
+      result = j.met ? "meets" : "breaks " + slo.limits[j.tightest].name;
+    const std::optional<double> hits =
+        s.headline.cache_hit.value ? s.headline.cache_hit.value : s.server.cache_hit;
+    table.rows.push_back({std::to_string(point.lanes()), cell(sweep_speed(point).value),
+                          cell(sweep_ttft(point).value), cell(sweep_throughput(point).value),
+                          cell(sweep_output(point).value), hits ? share_text(hits) : "",
+                          cell(s.server.acceptance_length), std::to_string(s.counts.successes),
+                          s.counts.errors > 0 ? std::to_string(s.counts.errors) : "",
+                          point.goodput ? share_text(point.goodput->share) : "",
+                          result + (j.in_doubt ? "?" : "")});
+    table.links.push_back(point.folder / page::kFileName);
+    if (j.in_doubt) table.caption = "? marks a run whose 95% intervals allow either verdict.";
+  }
+  return without_empty_columns(table);
+}
+
+page::Chart by_concurrency(const SweepResult& result, const std::string& title, const page::Axis& y,
+                           const PointFigure& figure_of) {
+  page::Chart chart{.title = title, .x = {"Concurrency", "", true}, .y = y};
+  for (const SweepSeries& series : result.series) {
+    page::Series line{series.configuration.name.empty() ? "The server" : series.configuration.name,
+                      page::Mark::line_and_dots};
+    for (const SweepPoint& point : series.points) {
+      const Figure figure = figure_of(point);
+      if (!figure.value || point.judgement.failed) continue;
+      auto& drawn =
+          line.points.emplace_back(page::Point{static_cast<double>(point.lanes()), *figure.value});
+      if (figure.interval)
+        drawn = {drawn.x, drawn.y, "", figure.interval->low, figure.interval->high};
+    }
+    chart.series.push_back(line);
+    const SweepPoint* best = capacity_of(series).best;
+    if (result.series.size() > 1 || result.slo.limits.empty() || best == nullptr) continue;
+    const auto lanes = static_cast<double>(best->lanes());
+    chart.bands.push_back({lanes, lanes, std::to_string(best->lanes())});
+  }
+  return chart;
+}
+
+page::Chart trade_off_chart(const SweepSeries& series) {
+  page::Series line{"The server", page::Mark::line_and_dots};
+  for (const SweepPoint& point : series.points) {
+    const std::optional<double> speed = sweep_speed(point).value;
+    const std::optional<double> throughput = sweep_throughput(point).value;
+    if (!speed || !throughput || point.judgement.failed) continue;
+    line.points.push_back({*speed, *throughput, fmt::format("concurrency {}", point.lanes())});
+  }
+  return {.title = "Throughput against interactivity",
+          .x = {"P90 interactivity", "tokens/s per user"},
+          .y = {"Throughput", "tokens/s"},
+          .series = {line}};
+}
+
+void add_concurrency_charts(page::Page& out, const SweepResult& result) {
+  for (const SloLimit& limit : result.slo.limits) {
+    if (limit.quantity == Limited::error_rate) continue;
+    page::Chart chart = by_concurrency(
+        result, limit.name, {limit.name, limit.unit(), limit.quantity != Limited::interactivity},
+        [&](const SweepPoint& point) { return limit.measure(point.summary); });
+    chart.levels.push_back({limit.bound, limit.text()});
+    out.parts.emplace_back(chart);
+  }
+  if (result.slo.limits.empty()) {
+    out.parts.emplace_back(by_concurrency(result, "Interactivity",
+                                          {"P90 interactivity", "tokens/s per user"}, sweep_speed));
+    out.parts.emplace_back(
+        by_concurrency(result, "Time to first token", {"P90 TTFT", "ms", true}, sweep_ttft));
+  }
+  out.parts.emplace_back(by_concurrency(result, "Throughput, cached tokens included",
+                                        {"Throughput", "tokens/s"}, sweep_throughput));
+  out.parts.emplace_back(
+      result.slo.limits.empty()
+          ? by_concurrency(result, "Output throughput", {"Output", "tokens/s"}, sweep_output)
+          : by_concurrency(result, "Goodput: output of the requests that kept every bound",
+                           {"Goodput", "tokens/s"}, sweep_goodput));
+}
+
+// Cells are keyed by row and column, each a sort key and a label.
+using HeatKey = std::pair<std::pair<std::int64_t, std::int64_t>, std::string>;
+using HeatCells = std::map<HeatKey, std::map<HeatKey, std::optional<double>>>;
+
+HeatKey heat_key(std::int64_t value) { return {{value, 0}, std::to_string(value)}; }
+
+page::Heatmap filled_heatmap(page::Heatmap map, const HeatCells& cells) {
+  std::set<HeatKey> columns;
+  for (const auto& [row, values] : cells) {
+    for (const auto& [column, value] : values) columns.insert(column);
+  }
+  for (const HeatKey& column : columns) map.columns.push_back(column.second);
+  for (const auto& [row, values] : cells) {
+    map.rows.push_back(row.second);
+    auto& line = map.values.emplace_back();
+    for (const HeatKey& column : columns)
+      line.push_back(values.contains(column) ? values.at(column) : std::nullopt);
+  }
+  return map;
+}
+
+void add_heatmaps(page::Page& out, const SweepResult& result, const std::string& deployment) {
+  const std::string prefix = deployment.empty() ? "" : deployment + ": ";
+  const auto add = [&](const char* title, const char* unit, const PointFigure& figure_of) {
+    HeatCells cells;
+    for (const SweepSeries& series : result.series) {
+      if (series.deployment != deployment) continue;
+      const auto [isl, osl] = *series.lengths;
+      auto& row = cells[{{isl.n, osl.n}, fmt::format("{} x {}", isl.n, osl.n)}];
+      for (const SweepPoint& point : series.points) {
+        row[heat_key(static_cast<std::int64_t>(point.lanes()))] =
+            point.judgement.failed ? std::nullopt : figure_of(point).value;
+      }
+    }
+    out.parts.emplace_back(
+        filled_heatmap({prefix + title, "", unit, "ISL x OSL", "concurrency"}, cells));
+  };
+  if (result.slo.limits.empty()) {
+    add("Throughput", "tokens/s", sweep_throughput);
+    add("Output throughput", "tokens/s", sweep_output);
+    add("P90 interactivity", "tokens/s per user", sweep_speed);
+    return add("P90 time to first token", "ms", sweep_ttft);
+  }
+  HeatCells cells;
+  for (const SweepSeries& series : result.series) {
+    if (series.deployment != deployment) continue;
+    const SweepPoint* best = capacity_of(series).best;
+    auto& cell = cells[heat_key(series.lengths->first.n)][heat_key(series.lengths->second.n)];
+    if (best != nullptr) cell = best->lanes();
+  }
+  out.parts.emplace_back(
+      filled_heatmap({prefix + "Capacity", "", "concurrency", "ISL", "OSL"}, cells));
+}
+
+std::string peak_answer(const SweepResult& result) {
+  const SweepPoint* peak = nullptr;
+  std::string name;
+  for (const SweepSeries& series : result.series) {
+    for (const SweepPoint& point : series.points) {
+      if (point.judgement.failed) continue;
+      if (peak != nullptr && sweep_throughput(point).value <= sweep_throughput(*peak).value)
+        continue;
+      peak = &point;
+      name = result.series.size() > 1 ? " of " + series.configuration.name : "";
+    }
+  }
+  if (peak == nullptr) return "No run succeeded.";
+  return fmt::format(
+      "Throughput is highest at concurrency {}{}: {} tokens/s, with a P90 interactivity of {} "
+      "tokens/s per "
+      "user and a P90 TTFT of {} ms.",
+      peak->lanes(), name, figure_text(sweep_throughput(*peak).value),
+      figure_text(sweep_speed(*peak).value), figure_text(sweep_ttft(*peak).value));
+}
+
+std::string capacity_answer(const SweepResult& result) {
+  if (result.series.size() == 1)
+    return about(result.series[0], verdict_text(result.series[0], result.slo));
+  std::vector<std::string> parts;
+  for (const SweepSeries& series : result.series) {
+    const Capacity c = capacity_of(series);
+    const bool open = c.best != nullptr && c.first_miss == nullptr;
+    parts.push_back(fmt::format("{}{} for {}", open ? "at least " : "",
+                                c.best != nullptr         ? std::to_string(c.best->lanes())
+                                : c.first_miss != nullptr ? "none"
+                                                          : "unknown",
+                                series.configuration.name));
+  }
+  return fmt::format("The largest concurrency found to meet {} is {}.", result.slo.typed,
+                     fmt::join(parts, ", "));
+}
+
+std::vector<page::Figure> capacity_figures(const SweepSeries& series) {
+  const SweepPoint* best = capacity_of(series).best;
+  if (best == nullptr) return {};
+  return {{"Concurrency", std::to_string(best->lanes()), "",
+           count_text(std::ssize(series.points), "run")},
+          {"Goodput", figure_text(best->goodput->output_tokens_per_s), "output tokens/s",
+           share_text(best->goodput->share) + " of requests"},
+          {"P90 interactivity", figure_text(sweep_speed(*best).value), "tokens/s per user"},
+          {"P90 time to first token", figure_text(sweep_ttft(*best).value), "ms"}};
+}
+
+void add_sweep_warnings(page::Page& out, const SweepResult& result) {
+  if (!result.finished)
+    out.warnings.emplace_back(
+        "The sweep is not finished. Run it again with the same -o to resume.");
+  for (const SweepSeries& series : result.series) {
+    if (!series.error.empty())
+      out.warnings.push_back(
+          about(series, "stopped early: " + replaced(series.error, "\n  ", ". ")));
+    Configuration checked = series.configuration;
+    for (const SweepPoint& point : series.points)
+      add_run(checked, point.summary, point.folder.filename());
+    for (const std::string& warning : checked.warnings)
+      out.warnings.push_back(about(series, warning + "."));
+    std::vector<std::size_t> warned;
+    const SweepPoint* best = result.slo.limits.empty() ? nullptr : capacity_of(series).best;
+    for (const SweepPoint& point : series.points) {
+      if (&point != best && !point.summary.warnings.empty()) warned.push_back(point.lanes());
+    }
+    if (best != nullptr) {
+      for (const std::string& warning : best->summary.warnings) {
+        out.warnings.push_back(about(series, fmt::format("c{}: {}", best->lanes(), warning)));
+      }
+    } else if (!warned.empty()) {
+      out.warnings.push_back(about(
+          series, fmt::format("See the warnings on the pages of c{}.", fmt::join(warned, ", c"))));
+    }
+    const std::string doubt = result.slo.limits.empty() ? "" : doubt_text(series);
+    if (!doubt.empty()) out.warnings.push_back(about(series, doubt));
+  }
+}
+
+void add_comparison(page::Page& out, const Comparison& comparison, bool as_answer) {
+  const page::Page compared = comparison_page(comparison, false);
+  if (as_answer) {
+    out.title = compared.title;
+    out.answer = compared.answer;
+  } else {
+    out.parts.emplace_back(page::Heading{compared.answer});
+  }
+  for (const std::string& warning : compared.warnings) {
+    if (std::count(out.warnings.begin(), out.warnings.end(), warning) == 0)
+      out.warnings.push_back(warning);
+  }
+  out.parts.insert(out.parts.end(), compared.parts.begin(), compared.parts.end());
+}
+
+}  // namespace
+
+page::Page sweep_page(const SweepResult& result) {
+  const bool has_slo = !result.slo.limits.empty();
+  page::Page out{has_slo ? "Capacity for " + result.slo.typed : "Sweep over concurrency",
+                 has_slo ? capacity_answer(result) : peak_answer(result)};
+  add_sweep_warnings(out, result);
+  if (has_slo && result.series.size() == 1) out.figures = capacity_figures(result.series[0]);
+  std::set<bool> simulated;
+  std::set<std::string> mapped;
+  for (const SweepSeries& series : result.series) {
+    for (const SweepPoint& point : series.points) simulated.insert(point.summary.run.simulated);
+    if (result.is_grid() && mapped.insert(series.deployment).second)
+      add_heatmaps(out, result, series.deployment);
+    if (has_slo && result.series.size() > 1)
+      out.parts.emplace_back(page::Text{about(series, verdict_text(series, result.slo))});
+  }
+  out.simulated = simulated == std::set{true};
+  const auto comparison =
+      result.series.size() > 1 && !result.is_grid() ? result.comparison() : std::nullopt;
+  if (has_slo || !comparison) add_concurrency_charts(out, result);
+  if (result.series.size() == 1) out.parts.emplace_back(trade_off_chart(result.series[0]));
+  if (comparison) add_comparison(out, *comparison, !has_slo);
+  for (const SweepSeries& series : result.series) {
+    if (!series.points.empty()) out.parts.emplace_back(run_table(series, result.slo));
+  }
+  return out;
+}
+
+}  // namespace reprise

@@ -1,0 +1,167 @@
+#include "replay/studies/sweep/sweep_result.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/json_fields.hpp"
+#include "metrics/compare/comparison_data.hpp"
+#include "metrics/compare/prices.hpp"
+#include "metrics/summary/figure_json.hpp"
+
+namespace reprise {
+namespace {
+
+Json lanes_or_null(const SweepPoint* point) {
+  return point != nullptr ? Json(point->lanes()) : Json();
+}
+
+Json goodput_json(const SweepPoint* point) {
+  if (point == nullptr || !point->goodput) return nullptr;
+  return {{"share", point->goodput->share},
+          {"requests_per_s", point->goodput->requests_per_s},
+          {"output_tokens_per_s", point->goodput->output_tokens_per_s}};
+}
+
+Json broken_limit_json(const SweepPoint* point, const Slo& slo) {
+  if (point == nullptr || point->judgement.met) return nullptr;
+  return point->judgement.failed ? "run_failed" : slo.limits[point->judgement.tightest].name;
+}
+
+Json sweep_point_json(const SweepPoint& point, const Slo& slo) {
+  const Summary& summary = point.summary;
+  Json json{{"concurrency", point.lanes()},
+            {"folder", point.folder.string()},
+            {"failed", point.judgement.failed},
+            {"successes", summary.counts.successes},
+            {"errors", summary.counts.errors},
+            {"acceptance_length", or_null(summary.server.acceptance_length)},
+            {"headline", headline_json(summary.headline)},
+            {"warnings", summary.warnings}};
+  if (slo.limits.empty()) return json;
+  json["met"] = point.judgement.met;
+  json["broken_limit"] = broken_limit_json(&point, slo);
+  json["goodput"] = goodput_json(&point);
+  return json;
+}
+
+Json sweep_series_json(const SweepSeries& series, const Slo& slo) {
+  Json json{{"name", series.configuration.name},
+            {"deployment", series.deployment},
+            {"folder", series.folder.string()},
+            {"error", series.error.empty() ? Json() : Json(series.error)}};
+  if (series.lengths) {
+    json["isl"] = series.lengths->first.n;
+    json["osl"] = series.lengths->second.n;
+  }
+  if (!slo.limits.empty()) {
+    const Capacity capacity = capacity_of(series);
+    json["capacity"] = {{"max_concurrency", lanes_or_null(capacity.best)},
+                        {"first_miss", lanes_or_null(capacity.first_miss)},
+                        {"broke_first", broken_limit_json(capacity.first_miss, slo)},
+                        {"goodput", goodput_json(capacity.best)},
+                        {"unclear", capacity.unclear()},
+                        {"surely_met", lanes_or_null(capacity.surely_met)},
+                        {"surely_missed", lanes_or_null(capacity.surely_missed)}};
+  }
+  json["configuration"] = configuration_json(series.configuration);
+  json["runs"] = Json::array();
+  for (const SweepPoint& point : series.points)
+    json["runs"].push_back(sweep_point_json(point, slo));
+  return json;
+}
+
+}  // namespace
+
+void SweepSeries::add(const Path& sweep_folder, const Path& run_folder, Summary summary,
+                      const Slo& slo) {
+  SweepPoint point{run_folder, std::move(summary)};
+  point.judgement = judge_run(slo, point.summary);
+  if (!slo.limits.empty())
+    point.goodput = measure_goodput(slo, point.summary, sweep_folder / run_folder);
+  const auto above = std::find_if(points.begin(), points.end(), [&](const SweepPoint& other) {
+    return other.lanes() > point.lanes();
+  });
+  points.insert(above, std::move(point));
+}
+
+Capacity capacity_of(const SweepSeries& series) {
+  Capacity c;
+  for (const SweepPoint& point : series.points) {
+    const Judgement& j = point.judgement;
+    if (j.met) {
+      (c.first_miss == nullptr ? c.best : c.met_again) = &point;
+      if (c.first_miss == nullptr && !j.in_doubt) c.surely_met = &point;
+      c.surely_missed = nullptr;
+      continue;
+    }
+    if (c.first_miss == nullptr) c.first_miss = &point;
+    if (c.surely_missed == nullptr && !j.in_doubt) c.surely_missed = &point;
+  }
+  return c;
+}
+
+std::optional<Comparison> SweepResult::comparison() const {
+  std::vector<Configuration> all;
+  bool has_run = false;
+  for (const SweepSeries& one : series) {
+    Configuration& c = all.emplace_back(one.configuration);
+    for (const SweepPoint& point : one.points) add_run(c, point.summary, point.folder.filename());
+    if (c.name.empty()) c.name = "The server";
+    if (c.hardware.empty()) c.hardware = chip_named_in(c.name);
+    apply_price_table(c, kDefaultPriceBasis);
+    has_run = has_run || !c.measurements.empty();
+  }
+  if (!has_run) return std::nullopt;
+  return compare(std::move(all), levels);
+}
+
+int SweepResult::exit_status() const {
+  for (const SweepSeries& one : series) {
+    const auto failed = [](const SweepPoint& point) { return point.judgement.failed; };
+    if (!one.error.empty()) return 1;
+    if (slo.limits.empty() ? std::any_of(one.points.begin(), one.points.end(), failed)
+                           : std::all_of(one.points.begin(), one.points.end(), failed)) {
+      return 1;
+    }
+  }
+  return finished ? 0 : 1;
+}
+
+std::string sweep_json(const SweepResult& result) {
+  Json json{{"slo", result.slo.typed}, {"finished", result.finished}, {"levels", result.levels}};
+  json["series"] = Json::array();
+  for (const SweepSeries& one : result.series)
+    json["series"].push_back(sweep_series_json(one, result.slo));
+  if (result.series.size() > 1 && !result.is_grid()) {
+    if (const auto comparison = result.comparison())
+      json["comparison"] = comparison_json(*comparison);
+  }
+  return to_text(json, 2) + "\n";
+}
+
+SweepResult load_sweep(const Path& folder) try {
+  const Json json = read_json_file(folder / kSweepFile);
+  const std::string slo = text_at(json, "slo");
+  SweepResult result{slo.empty() ? Slo{} : parse_slo(slo),
+                     json.at("levels").get<std::vector<double>>()};
+  result.finished = json.at("finished");
+  for (const Json& saved : json.at("series")) {
+    SweepSeries series{configuration_from(saved.at("configuration"), folder / kSweepFile),
+                       text_at(saved, "deployment")};
+    if (saved.contains("isl")) series.lengths = {Tokens{saved.at("isl")}, Tokens{saved.at("osl")}};
+    series.folder = text_at(saved, "folder");
+    series.error = text_at(saved, "error");
+    for (const Json& run : saved.at("runs")) {
+      const Path run_folder = text_at(run, "folder");
+      series.add(folder, run_folder, summarize(folder / run_folder), result.slo);
+    }
+    result.series.push_back(std::move(series));
+  }
+  return result;
+} catch (const Json::exception& error) {
+  throw InputError{{folder / kSweepFile},
+                   "not a sweep as Reprise saves it: " + printable(error.what()),
+                   "Run the sweep again with the same -o: its finished runs are kept."};
+}
+
+}  // namespace reprise
