@@ -60,6 +60,49 @@ struct Reply {
   std::int64_t bytes_received = 0;
   bool reused_connection = false;
   bool resent = false;  // A reused connection closed before any byte of the reply.
+  // Its middle was read in batches, so `gaps_us` has the right length and sum but not the true
+  // gaps.
+  bool batched = false;
 };
+
+// Calls `field` with the saved name and the member, for records and for MPI alike. `R` is Reply or
+// const Reply. The bindings stop compiling when a member is added and not listed.
+template <class R, class Field>
+void each_reply_field(R& reply, Field&& field) {
+  auto& [outcome, failure, usage, finish_reason, start, connected, uploaded, headers, first_token,
+         first_answer, last_token, last_event, end, gaps_us, bytes_sent, bytes_received,
+         reused_connection, resent, batched] = reply;
+  auto& [prompt, completion, cached, reasoning] = usage;
+  field("outcome", outcome);
+  field("failure", failure);
+  field("finish_reason", finish_reason);
+  field("start_ns", start);
+  field("connected_ns", connected);
+  field("uploaded_ns", uploaded);
+  field("headers_ns", headers);
+  field("first_token_ns", first_token);
+  field("first_answer_ns", first_answer);
+  field("last_token_ns", last_token);
+  field("last_event_ns", last_event);
+  field("end_ns", end);
+  field("gaps", gaps_us);
+  field("prompt_tokens", prompt);
+  field("completion_tokens", completion);
+  field("reasoning_tokens", reasoning);
+  field("cached_tokens", cached);
+  field("bytes_sent", bytes_sent);
+  field("bytes_received", bytes_received);
+  field("reused_connection", reused_connection);
+  field("resent", resent);
+  field("batched", batched);
+}
+
+template <class F, class Field>
+void each_failure_field(F& failure, Field&& field) {
+  auto& [status, type, message] = failure;
+  field("code", status);
+  field("type", type);
+  field("message", message);
+}
 
 }  // namespace reprise

@@ -36,8 +36,7 @@ void note_run_settings(Configuration& c, const RunInfo& run) {
   c.note_setting("tokenizer", run.tokenizer_checksum.substr(0, 12));
   c.note_setting("API", run.simulated ? "" : run.endpoint_type);
   for (const std::string& model : run.models) c.note_setting("model", run.simulated ? "" : model);
-  const Json settings = try_parse_json(run.settings_json);
-  if (!settings.is_object()) return;
+  const Json settings = settings_json(run.settings);
   for (const auto& item : settings.items()) {
     // These are what the runs of a curve, and simulated configurations, are meant to differ in.
     if (item.key() == "concurrency" || item.key() == "engine") continue;

@@ -38,6 +38,10 @@ struct Record {
   Blocks ideal_hits;  // Of `blocks`, by the trace alone.
   Blocks blocks;
   Tokens reusable;  // Of `planned_in`: what an unlimited cache held in this run when it left.
+  // Of `planned_in`: what no marker of this run precedes, so that an earlier run may have cached
+  // it.
+  std::optional<Tokens> unmarked;
+  std::optional<std::size_t> messages;
 
   Reply reply;
 };

@@ -44,44 +44,20 @@ void each_metadata_field(R& record, Field&& field) {
 // Under "reprise". Times are since the run began.
 template <class R, class Field>
 void each_own_field(R& record, Field&& field) {
-  auto& reply = record.reply;
-  field("outcome", reply.outcome);
-  field("finish_reason", reply.finish_reason);
   field("lane", record.lane);
   field("play", record.play);
   field("source", record.source);
   field("url", record.url);
   field("idle_ns", record.idle);
   field("due_ns", record.due);
-  field("start_ns", reply.start);
-  field("connected_ns", reply.connected);
-  field("uploaded_ns", reply.uploaded);
-  field("headers_ns", reply.headers);
-  field("first_token_ns", reply.first_token);
-  field("first_answer_ns", reply.first_answer);
-  field("last_token_ns", reply.last_token);
-  field("last_event_ns", reply.last_event);
-  field("end_ns", reply.end);
   field("planned_in", record.planned_in);
   field("planned_out", record.planned_out);
-  field("prompt_tokens", reply.usage.prompt);
-  field("completion_tokens", reply.usage.completion);
-  field("reasoning_tokens", reply.usage.reasoning);
-  field("cached_tokens", reply.usage.cached);
+  field("messages", record.messages);
   field("reusable_tokens", record.reusable);
+  field("unmarked_tokens", record.unmarked);
   field("ideal_hit_blocks", record.ideal_hits);
   field("blocks", record.blocks);
-  field("bytes_sent", reply.bytes_sent);
-  field("bytes_received", reply.bytes_received);
-  field("reused_connection", reply.reused_connection);
-  field("resent", reply.resent);
-}
-
-template <class F, class Field>
-void each_failure_field(F& failure, Field&& field) {
-  field("code", failure.status);
-  field("type", failure.type);
-  field("message", failure.message);
+  each_reply_field(record.reply, field);
 }
 
 }  // namespace reprise

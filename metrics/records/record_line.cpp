@@ -52,6 +52,10 @@ class LineWriter {
     out_ += ']';
   }
 
+  // AIPerf has other places for these two.
+  void operator()(std::string_view /*name*/, const Failure& /*failure*/) {}
+  void operator()(std::string_view /*name*/, const std::vector<std::uint32_t>& /*gaps*/) {}
+
   // Text of our own, which needs no escapes.
   void word(std::string_view name, std::string_view text) {
     key(name).append(1, '"').append(text) += '"';

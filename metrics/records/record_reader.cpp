@@ -20,7 +20,10 @@ class LineReader {
     const LineValue value = find(name);
     text = value.error() == simdjson::SUCCESS ? value_as<std::string_view>(value, name) : "";
   }
-  void operator()(std::string_view name, bool& flag) { flag = value_as<bool>(find(name), name); }
+  void operator()(std::string_view name, bool& flag) {
+    const LineValue value = find(name);
+    flag = value.error() == simdjson::SUCCESS && value_as<bool>(value, name);
+  }
   template <std::integral Integer>
   void operator()(std::string_view name, Integer& number) {
     using Wide = std::conditional_t<std::is_signed_v<Integer>, std::int64_t, std::uint64_t>;
@@ -55,6 +58,9 @@ class LineReader {
       indices.push_back(value_as<std::uint64_t>(LineValue{simdjson::dom::element{index}}, name));
     }
   }
+  // AIPerf has other places for these two.
+  void operator()(std::string_view /*name*/, Failure& /*failure*/) {}
+  void operator()(std::string_view /*name*/, std::vector<std::uint32_t>& /*gaps*/) {}
 
  private:
   bool at(std::string_view name) const { return next_ != object_.end() && next_.key_equals(name); }

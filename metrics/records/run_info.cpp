@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 
 #include "base/error.hpp"
@@ -19,8 +20,17 @@ constexpr int kResultFormat = 1;
 constexpr std::array<std::string_view, 4> kEndingNames{"running", "completed", "interrupted",
                                                        "aborted"};
 
-template <class Load, class Field>
-void each_client_field(Load& load, Field&& field) {
+template <class T, class Group>
+concept Is = std::same_as<std::remove_const_t<T>, Group>;
+
+template <Is<ChatTemplate> Template, class Field>
+void each_inner_field(Template& added, Field&& field) {
+  field("per_request", added.per_request);
+  field("per_message", added.per_message);
+}
+
+template <Is<ClientLoad> Load, class Field>
+void each_inner_field(Load& load, Field&& field) {
   field("threads", load.threads);
   field("busiest_thread_cpu", load.busiest_thread_cpu);
   field("loop_lag_p99_ns", load.loop_lag_p99);
@@ -48,12 +58,15 @@ void each_run_field(Info& info, Field&& field) {
   field("corpus_checksum", info.corpus_checksum);
   field("traces", info.traces);
   field("traces_too_long", info.traces_too_long);
+  field("traces_not_loaded", info.traces_not_loaded);
   field("tokenizer_name", info.tokenizer_name);
   field("tokenizer_checksum", info.tokenizer_checksum);
+  field("chat_template", info.chat_template);
   field("profiling_start_ns", info.profiling_start);
   field("profiling_end_ns", info.profiling_end);
   field("ending", info.ending);
   field("ending_reason", info.ending_reason);
+  field("records", info.records);
   field("client", info.client);
   field("notes", info.notes);
 }
@@ -73,7 +86,10 @@ struct RunFieldWriter {
     json[name] = kEndingNames[static_cast<std::size_t>(ending)];
   }
   void operator()(const char* name, const ClientLoad& load) {
-    each_client_field(load, RunFieldWriter{json[name]});
+    each_inner_field(load, RunFieldWriter{json[name]});
+  }
+  void operator()(const char* name, const ChatTemplate& added) {
+    each_inner_field(added, RunFieldWriter{json[name]});
   }
 
   Json& json;
@@ -117,7 +133,10 @@ struct RunFieldReader {
     ending = static_cast<Ending>(at - kEndingNames.begin());
   }
   void operator()(const char* name, ClientLoad& load) const {
-    each_client_field(load, RunFieldReader{json[name], file});
+    each_inner_field(load, RunFieldReader{json[name], file});
+  }
+  void operator()(const char* name, ChatTemplate& added) const {
+    each_inner_field(added, RunFieldReader{json[name], file});
   }
 
   [[noreturn]] void refuse(const char* name) const {
@@ -132,19 +151,16 @@ struct RunFieldReader {
 
 }  // namespace
 
-bool RunInfo::fixed_length() const { return try_parse_json(settings_json).contains("isl"); }
-
 bool RunInfo::open_loop() const {
-  const Json settings = try_parse_json(settings_json);
-  return settings.contains("fixed_schedule") ||
-         (settings.contains("request_rate") && settings["request_rate"].is_number());
+  const auto& fixed = settings.fixed_length;
+  return settings.fixed_schedule ||
+         (fixed && fixed->request_rate && std::isfinite(*fixed->request_rate));
 }
 
 Json run_info_json(const RunInfo& info) {
   Json json{{"format", kResultFormat}};
   each_run_field(info, RunFieldWriter{json});
-  const Json settings = try_parse_json(info.settings_json);
-  json["settings"] = settings.is_object() ? settings : Json::object();
+  json["settings"] = settings_json(info.settings);
   return json;
 }
 
@@ -172,7 +188,7 @@ RunInfo load_run_info(const Path& folder) {
                      "Open it with a newer release."};
   }
   each_run_field(info, read);
-  if (json.contains("settings")) info.settings_json = to_text(json["settings"]);
+  if (json.contains("settings")) info.settings = settings_from(json["settings"], file);
   return info;
 }
 

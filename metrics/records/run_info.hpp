@@ -10,6 +10,7 @@
 #include "base/files.hpp"
 #include "base/json.hpp"
 #include "base/units.hpp"
+#include "metrics/records/run_settings.hpp"
 
 namespace reprise {
 
@@ -27,6 +28,12 @@ struct ClientLoad {
   Duration loop_lag_max{};
 };
 
+// Tokens that a server adds to a prompt, as the preflight measured them. The marker is among them.
+struct ChatTemplate {
+  double per_request = 0;  // To a prompt of one message.
+  double per_message = 0;  // For each further one.
+};
+
 struct RunInfo {
   std::string version = REPRISE_VERSION;
   std::string salt;  // Random per run: the benchmark id, and the source of cache-bust markers.
@@ -36,7 +43,7 @@ struct RunInfo {
 
   std::string scenario;                   // Empty: the run is no submission.
   std::vector<std::string> broken_locks;  // Of the scenario, under --unsafe-override.
-  std::string settings_json = "{}";       // An object of the flags in force, without secrets.
+  RunSettings settings;
 
   std::vector<std::string> urls;
   std::vector<std::string> models;
@@ -51,18 +58,21 @@ struct RunInfo {
   std::string corpus_checksum;
   std::size_t traces = 0;
   std::size_t traces_too_long = 0;
+  std::size_t traces_not_loaded = 0;  // Past --num-dataset-entries.
   std::string tokenizer_name;
   std::string tokenizer_checksum;
+  std::optional<ChatTemplate> chat_template;
 
   std::optional<Time> profiling_start;
   std::optional<Time> profiling_end;  // After the drain.
   Ending ending = Ending::running;
-  std::string ending_reason;  // For people, unless completed.
+  std::string ending_reason;             // For people, unless completed.
+  std::optional<std::uint64_t> records;  // How many the run made, once it has ended.
   std::optional<ClientLoad> client;
   std::vector<std::string> notes;  // Warnings that belong with the result.
 
   // Its requests were drawn by the seed, and come from no corpus.
-  bool fixed_length() const;
+  bool fixed_length() const { return settings.fixed_length.has_value(); }
   // Its requests were due by the clock, whether or not a lane was free.
   bool open_loop() const;
 };

@@ -19,16 +19,17 @@ void check_repeats(const Repeats::Run& earlier, const Repeats::Run& later) {
   if (std::filesystem::equivalent(earlier.folder, later.folder)) {
     throw InputError{{later.folder}, "named twice", "Name each run once."};
   }
-  const char* differs = a.concurrency != b.concurrency ? "concurrency"
-                        : a.window != b.window         ? "duration"
-                        : a.models != b.models         ? "model"
-                        : a.corpus_checksum != b.corpus_checksum && !a.fixed_length() ? "corpus"
-                        : a.settings_json != b.settings_json || a.chips != b.chips
-                            ? "list of settings"
-                        : a.endpoint_type != b.endpoint_type           ? "API"
-                        : a.tokenizer_checksum != b.tokenizer_checksum ? "tokenizer"
-                        : a.simulated != b.simulated                   ? "kind of server"
-                                                                       : nullptr;
+  const char* differs =
+      a.concurrency != b.concurrency                                ? "concurrency"
+      : a.window != b.window                                        ? "duration"
+      : a.models != b.models                                        ? "model"
+      : a.corpus_checksum != b.corpus_checksum && !a.fixed_length() ? "corpus"
+      : settings_json(a.settings) != settings_json(b.settings) || a.chips != b.chips
+          ? "list of settings"
+      : a.endpoint_type != b.endpoint_type           ? "API"
+      : a.tokenizer_checksum != b.tokenizer_checksum ? "tokenizer"
+      : a.simulated != b.simulated                   ? "kind of server"
+                                                     : nullptr;
   if (differs == nullptr) return;
   throw InputError{{later.folder},
                    fmt::format("no repeat of {}: its {} differs", earlier.folder.string(), differs),

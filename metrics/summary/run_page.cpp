@@ -209,8 +209,7 @@ page::Table run_settings_table(const RunInfo& run) {
   add("tokenizer", run.tokenizer_name + " " + run.tokenizer_checksum.substr(0, 12));
   add("seed and salt", fmt::format("{} and {}", run.seed, run.salt));
   add("scenario", run.scenario);
-  const Json settings = try_parse_json(run.settings_json);
-  if (!settings.is_object()) return table;
+  const Json settings = settings_json(run.settings);
   for (const auto& item : settings.items()) {
     if (!item.value().empty()) add(item.key(), to_text(item.value()));
   }

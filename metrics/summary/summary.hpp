@@ -13,6 +13,7 @@
 #include "metrics/records/run_info.hpp"
 #include "metrics/server/server_summary.hpp"
 #include "metrics/summary/diagnostics.hpp"
+#include "metrics/summary/validity.hpp"
 
 namespace reprise {
 
@@ -71,12 +72,6 @@ struct Throughput {
   double output_tokens = 0;
 };
 
-// Why a run is not valid.
-struct InvalidReason {
-  std::string code;  // Such as "run_cancelled".
-  std::string words;
-};
-
 struct Summary {
   RunInfo run;  // For a killed run, with the profiling times that its records show.
   Headline headline;
@@ -98,6 +93,9 @@ struct Summary {
   const Distribution* metric(const std::string& name) const;
   // A valid run is a submission only under a scenario, and against a real server.
   bool valid() const { return invalid_reasons.empty(); }
+  // Whether its figures may meet a target, lie on a frontier or enter a mean. A broken lock of a
+  // scenario is the one reason that spoils a submission and not the measurement.
+  bool usable() const;
   bool partial() const { return run.ending != Ending::completed; }
   // 1 if the run is partial, had no success, or stopped answering before its window's end.
   int exit_status() const;

@@ -117,16 +117,14 @@ Json submission_json(const Summary& summary) {
             {"submission_valid", reasons.empty()}};
   if (!reasons.empty()) json["submission_invalid_reasons"] = reasons;
   if (!run.hf_dataset.empty()) {
-    const Json settings = try_parse_json(run.settings_json);
-    const auto setting = [&](const char* name, const Json& otherwise) {
-      return settings.contains(name) && !settings[name].is_null() ? settings[name] : otherwise;
-    };
+    const RunSettings& settings = run.settings;
     json["dataset"] = {
         {"source_type", "public_dataset"},
-        {"loader", setting("public_dataset", "weka_hf")},
+        {"loader", settings.public_dataset.empty() ? "weka_hf" : settings.public_dataset},
         {"hf_dataset_name", run.hf_dataset},
         {"hf_split", "train"},
-        {"num_dataset_entries", setting("num_dataset_entries", run.traces + run.traces_too_long)}};
+        {"num_dataset_entries",
+         settings.num_dataset_entries.value_or(run.traces + run.traces_too_long)}};
   }
   return json;
 }

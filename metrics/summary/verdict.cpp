@@ -293,6 +293,12 @@ void judge(const Measurements& measured, Summary& summary) {
                           summary.run.notes.end());
 }
 
+bool Summary::usable() const {
+  return std::ranges::all_of(invalid_reasons, [](const InvalidReason& reason) {
+    return reason.code == "unsafe_override";
+  });
+}
+
 int Summary::exit_status() const {
   const bool silent =
       std::ranges::count(invalid_reasons, kCoverageReason, &InvalidReason::code) > 0;

@@ -255,7 +255,7 @@ TEST(RunInfo, LoadsAsItWasSaved) {
                       .seed = ~std::uint64_t{0},
                       .simulated = true,
                       .broken_locks = {"too short"},
-                      .settings_json = R"({"concurrency":8})",
+                      .settings = {.concurrency = 8, .fixed_length = {{.request_rate = HUGE_VAL}}},
                       .window = 90s,
                       .profiling_start = Time{3ns},
                       .ending = Ending::aborted,
@@ -264,7 +264,8 @@ TEST(RunInfo, LoadsAsItWasSaved) {
   const RunInfo loaded = load_run_info(folder.path());
   EXPECT_EQ(run_info_json(loaded), run_info_json(saved));
   EXPECT_EQ(loaded.seed, saved.seed);
-  EXPECT_EQ(loaded.settings_json, saved.settings_json);
+  EXPECT_EQ(loaded.settings.concurrency, 8U);
+  EXPECT_TRUE(loaded.fixed_length() && !loaded.open_loop());
   EXPECT_EQ(loaded.client->loop_lag_max, 2ms);
   EXPECT_EQ(loaded.profiling_end, std::nullopt);
 }

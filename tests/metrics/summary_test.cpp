@@ -132,7 +132,7 @@ TEST(Summary, APublicCorpusIsNamedAsInferenceXCopiesIt) {
   MadeUpRun run;
   run.info.hf_dataset = "owner/traces";
   run.info.traces = 7;
-  run.info.settings_json = R"({"public_dataset": "traces_by_name", "num_dataset_entries": null})";
+  run.info.settings.public_dataset = "traces_by_name";
   EXPECT_EQ(json_of(run.summary())["metadata"]["dataset"],
             (Json{{"source_type", "public_dataset"},
                   {"loader", "traces_by_name"},
@@ -252,14 +252,14 @@ TEST(Window, SilenceAfterLostRequestsIsNotValidUnlessMostLanesWereIdle) {
 TEST(Client, LatencyIsAlsoCountedFromTheDueTime) {
   MadeUpRun run;
   run.info.client = ClientLoad{1, 0.01, 1ms, 2ms};
-  run.info.settings_json = R"({"isl":1000,"request_rate":10})";
+  run.info.settings.fixed_length = {.isl = 1000, .request_rate = 10};
   for (int i = 0; i < 8; ++i) run.add(streamed(i * 500ms, 500ms, 0ms, 1)).due = Time{i * 100ms};
   const Summary summary = run.summary();
   EXPECT_DOUBLE_EQ(summary.metric("request_latency")->max, 500);
   EXPECT_DOUBLE_EQ(summary.metric("request_latency_from_due")->max, 3300);
   EXPECT_FALSE(summary.client_limited);  // They waited for the one lane.
   EXPECT_THAT(summary.warnings, ElementsAre(HasSubstr("after they were due")));
-  run.info.settings_json = "{}";  // Agents, who wait for no lane.
+  run.info.settings = {};  // Agents, who wait for no lane.
   EXPECT_TRUE(run.summary().client_limited);
 }
 

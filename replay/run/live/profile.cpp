@@ -27,7 +27,8 @@ void describe_target(RunInfo& info, const TargetSettings& settings, const Server
   info.simulated = server.simulated;
   info.tokenizer_name = text.tokenizer;
   info.tokenizer_checksum = text.checksum;
-  info.settings_json = with_target_settings(info.settings_json, settings);
+  info.settings.client = saved_settings(settings);
+  info.chat_template = server.chat_template;
   info.notes = server.notes;
 }
 

@@ -153,23 +153,21 @@ PromptText make_prompt_text(const TargetSettings& settings, Server& server, std:
   return text;
 }
 
-std::string with_target_settings(const std::string& settings_json, const TargetSettings& settings) {
-  Json json = try_parse_json(settings_json);
-  json["token_ids"] = settings.body.token_ids;
-  json["use_legacy_max_tokens"] = settings.body.legacy_max_tokens;
-  if (!settings.body.extra_fields.empty()) {
-    json["extra_inputs"] = try_parse_json(without_secret_fields(settings.body.extra_fields));
+RunSettings::Client saved_settings(const TargetSettings& settings) {
+  const Timeouts& timeouts = settings.timeouts;
+  RunSettings::Client saved{.token_ids = settings.body.token_ids,
+                            .use_legacy_max_tokens = settings.body.legacy_max_tokens,
+                            .extra_inputs = without_secret_fields(settings.body.extra_fields),
+                            .session_headers = settings.session_headers,
+                            .insecure = settings.access.insecure,
+                            .connect_timeout = to_seconds(timeouts.connect),
+                            .request_timeout_seconds = to_seconds(timeouts.total),
+                            .batch_reads = settings.batch_reads};
+  for (const std::string& line : settings.access.headers) {
+    saved.header_names.push_back(split(line, ':').front());
   }
-  Json& names = json["header_names"] = Json::array();
-  for (const std::string& line : settings.access.headers) names.push_back(split(line, ':').front());
-  json["session_headers"] = settings.session_headers;
-  json["insecure"] = settings.access.insecure;
-  json["connect_timeout"] = to_seconds(settings.timeouts.connect);
-  json["idle_timeout"] =
-      settings.timeouts.idle ? Json(to_seconds(*settings.timeouts.idle)) : Json();
-  json["request_timeout_seconds"] = to_seconds(settings.timeouts.total);
-  json["proxy"] = "none";
-  return to_text(json);
+  if (timeouts.idle) saved.idle_timeout = to_seconds(*timeouts.idle);
+  return saved;
 }
 
 }  // namespace reprise

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "metrics/records/run_info.hpp"
 #include "replay/net/client.hpp"
 #include "synth/text_pool.hpp"
 
@@ -31,6 +32,7 @@ struct TargetSettings {
   bool preflight = true;
   // For how long no request may reach the server before the run gives up.
   Duration outage_limit = std::chrono::seconds{30};
+  bool batch_reads = false;
   std::size_t threads = 0;  // 0: from the cores and the lanes.
   Duration stats_interval = std::chrono::seconds{30};
 };
@@ -45,6 +47,7 @@ struct Server {
   std::vector<std::string> models;  // To send; never empty.
   std::vector<std::string> listed;  // By the server.
   std::optional<Tokens> context;    // The least that any of the URLs states.
+  std::optional<ChatTemplate> chat_template;
   bool simulated = false;
   std::vector<std::string> notes;
 
@@ -68,7 +71,7 @@ struct PromptText {
 // which adds a note to `server`.
 PromptText make_prompt_text(const TargetSettings& settings, Server& server, std::uint64_t seed);
 
-// An object of the settings in force, without secrets, added to `settings_json`.
-std::string with_target_settings(const std::string& settings_json, const TargetSettings& settings);
+// Without secrets.
+RunSettings::Client saved_settings(const TargetSettings& settings);
 
 }  // namespace reprise

@@ -56,22 +56,14 @@ class Letter {
   }
 
  private:
-  template <class R, class Each>
-  static void each_field(R& reply, Each each) {
-    const auto all = [&](auto&... fields) { (each(fields), ...); };
-    all(reply.outcome, reply.failure.status, reply.failure.type, reply.failure.message, reply.usage,
-        reply.finish_reason, reply.start, reply.connected, reply.uploaded, reply.headers,
-        reply.first_token, reply.first_answer, reply.last_token, reply.last_event, reply.end,
-        reply.gaps_us, reply.bytes_sent, reply.bytes_received, reply.reused_connection,
-        reply.resent);
-  }
-
   template <class T>
   void put(const T& value) {
     if constexpr (std::is_trivially_copyable_v<T>) {
       bytes_.append(reinterpret_cast<const char*>(&value), sizeof value);
     } else if constexpr (std::is_same_v<T, Reply>) {
-      each_field(value, [this](const auto& field) { this->put(field); });
+      each_reply_field(value, [this](const char*, const auto& field) { this->put(field); });
+    } else if constexpr (std::is_same_v<T, Failure>) {
+      each_failure_field(value, [this](const char*, const auto& field) { this->put(field); });
     } else {
       put(value.size());
       bytes_.append(reinterpret_cast<const char*>(value.data()), value.size() * sizeof value[0]);
@@ -83,7 +75,9 @@ class Letter {
     if constexpr (std::is_trivially_copyable_v<T>) {
       copy_out(&value, sizeof value);
     } else if constexpr (std::is_same_v<T, Reply>) {
-      each_field(value, [this](auto& field) { this->get(field); });
+      each_reply_field(value, [this](const char*, auto& field) { this->get(field); });
+    } else if constexpr (std::is_same_v<T, Failure>) {
+      each_failure_field(value, [this](const char*, auto& field) { this->get(field); });
     } else {
       value.resize(take<std::size_t>());
       copy_out(value.data(), value.size() * sizeof value[0]);

@@ -1,7 +1,6 @@
 #include "replay/run/simulated/simulate.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <chrono>
@@ -9,7 +8,6 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "base/json.hpp"
 #include "metrics/server/sample_log.hpp"
 #include "replay/engine/engine.hpp"
 #include "replay/engine/planned_prompt.hpp"
@@ -27,11 +25,9 @@ RunInfo describe_simulation(const Corpus& corpus, const WorkloadSettings& worklo
   info.epoch_ns = Duration{std::chrono::system_clock::now().time_since_epoch()}.count();
   info.models = {std::string{kSimulatedModel}};
   info.endpoint_type = "chat";
-  Json settings = try_parse_json(info.settings_json);
   for (const ProfileField& field : profile_fields()) {
-    settings["engine"][std::string{field.name}] = try_parse_json(field.get(profile));
+    info.settings.engine.emplace_back(field.name, field.get(profile));
   }
-  info.settings_json = to_text(settings);
   return info;
 }
 

@@ -1,60 +1,53 @@
 #include "replay/run/workload/workload.hpp"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <random>
 
-#include "base/json_fields.hpp"
 #include "replay/schedule/arrivals.hpp"
 #include "synth/hub.hpp"
 
 namespace reprise {
 namespace {
 
-using reprise::or_null;
-Json or_null(const std::optional<Tokens>& value) { return value ? Json(value->n) : Json(); }
-Json or_null(const std::optional<Duration>& value) {
-  return value ? Json(to_seconds(*value)) : Json();
+std::optional<double> saved(std::optional<Duration> time) {
+  return time ? std::optional{to_seconds(*time)} : std::nullopt;
 }
 
-// Under the names of the flags.
-Json workload_json(const WorkloadSettings& s) {
-  Json json;
-  if (!s.public_dataset.empty()) json["public_dataset"] = s.public_dataset;
-  json["concurrency"] = or_null(s.concurrency);
-  json["benchmark_duration"] = or_null(s.window.length);
-  json["benchmark_grace_period"] = to_seconds(s.window.grace);
-  json["failed_request_threshold"] = or_null(s.window.failure_threshold);
-  json["max_context_length"] = or_null(s.limits.max_context);
-  json["num_dataset_entries"] = or_null(s.limits.max_traces);
-  json["synthesis_max_osl"] = or_null(s.limits.max_output);
-  json["cache_bust"] = s.salted_text ? "all" : s.window.cache_bust ? "first_turn_prefix" : "none";
-  if (s.replays_in_lanes()) {
-    json["trajectory_start_min_ratio"] = s.lanes.start.min;
-    json["trajectory_start_max_ratio"] = s.lanes.start.max;
-    json["warmup_requests_per_lane"] = s.lanes.warmup_per_lane;
-    json["warmup_grace_period"] = or_null(s.lanes.warmup_grace);
-    json["system_idle_gap_cap_seconds"] = or_null(s.lanes.system_idle_cap);
-    json["trace_idle_gap_cap_seconds"] = or_null(s.lanes.play_idle_cap);
-    json["inter_turn_delay_cap_seconds"] = or_null(s.lanes.pace.turn_delay_cap);
-    json["ignore_trace_delays"] = s.lanes.pace.no_waits;
-    return json;
+std::optional<std::int64_t> saved(std::optional<Tokens> tokens) {
+  return tokens ? std::optional{tokens->n} : std::nullopt;
+}
+
+RunSettings saved(const WorkloadSettings& s) {
+  RunSettings out{.public_dataset = s.public_dataset,
+                  .concurrency = s.concurrency,
+                  .benchmark_duration = saved(s.window.length),
+                  .benchmark_grace_period = to_seconds(s.window.grace),
+                  .failed_request_threshold = s.window.failure_threshold,
+                  .max_context_length = saved(s.limits.max_context),
+                  .num_dataset_entries = s.limits.max_traces,
+                  .synthesis_max_osl = saved(s.limits.max_output),
+                  .cache_bust = s.salted_text         ? "all"
+                                : s.window.cache_bust ? "first_turn_prefix"
+                                                      : "none",
+                  .request_count = s.request_count};
+  if (const auto& fixed = s.fixed_length) {
+    out.fixed_length = {fixed->in.n, fixed->out.n, fixed->spread, fixed->shared_prefix.n,
+                        s.request_rate};
+  } else if (s.fixed_schedule) {
+    out.fixed_schedule = {s.speedup};
+  } else {
+    const LaneSettings& lanes = s.lanes;
+    out.lanes = {lanes.start.min,
+                 lanes.start.max,
+                 lanes.warmup_per_lane,
+                 saved(lanes.warmup_grace),
+                 saved(lanes.system_idle_cap),
+                 saved(lanes.play_idle_cap),
+                 saved(lanes.pace.turn_delay_cap),
+                 lanes.pace.no_waits};
   }
-  json["request_count"] = or_null(s.request_count);
-  if (s.fixed_schedule) {
-    json["fixed_schedule"] = true;
-    json["speedup"] = s.speedup;
-    return json;
-  }
-  json["isl"] = s.fixed_length->in.n;
-  json["osl"] = s.fixed_length->out.n;
-  json["spread"] = s.fixed_length->spread;
-  json["shared_prefix"] = s.fixed_length->shared_prefix.n;
-  // JSON has no infinity.
-  const bool at_once = s.request_rate && std::isinf(*s.request_rate);
-  json["request_rate"] = at_once ? Json("inf") : or_null(s.request_rate);
-  return json;
+  return out;
 }
 
 std::string corpus_name(const WorkloadSettings& settings) {
@@ -117,7 +110,7 @@ RunInfo describe_run(const Corpus& corpus, const WorkloadSettings& settings) {
   info.seed = settings.seed;
   info.scenario = settings.scenario;
   info.broken_locks = settings.broken_locks;
-  info.settings_json = to_text(workload_json(settings));
+  info.settings = saved(settings);
   info.concurrency = settings.concurrency.value_or(1);
   info.chips = settings.chips;
   info.window = settings.window.length.value_or(Duration{});

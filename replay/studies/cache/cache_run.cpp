@@ -1,7 +1,6 @@
 #include "replay/studies/cache/cache_run.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -10,7 +9,6 @@
 #include <string>
 
 #include "base/error.hpp"
-#include "base/json.hpp"
 #include "base/text.hpp"
 #include "metrics/records/record_writer.hpp"
 #include "metrics/records/run_info.hpp"
@@ -41,8 +39,7 @@ Lookup lookup_of(const Record& record) {
 void add_from_traces(const Path& folder, const std::vector<Record>& records, const Corpus& corpus,
                      LookupLog& log) {
   const RunInfo info = load_run_info(folder);
-  const Json settings = try_parse_json(info.settings_json);
-  const bool marked = settings.value("cache_bust", Json()) != "none";
+  const bool marked = info.settings.cache_bust != "none";
   std::map<std::string, std::pair<const Plan*, std::size_t>> conversations;
   for (const Plan& plan : corpus.plans) {
     for (std::size_t i = 0; i < plan.conversations.size(); ++i) {
@@ -90,7 +87,7 @@ std::optional<std::size_t> likely_source(const Record& record, const std::vector
 
 bool add_from_records(const Path& folder, const std::vector<Record>& records, LookupLog& log) {
   // Fixed-length prompts can only share the prefix that all have.
-  const bool one_family = try_parse_json(load_run_info(folder).settings_json).contains("isl");
+  const bool one_family = load_run_info(folder).fixed_length();
   std::map<std::string, std::vector<std::size_t>> by_trace;
   Tokens input;
   Tokens unexplained;

@@ -85,8 +85,12 @@ class Sweeper {
   // Of all that could change a run's figures, but its concurrency.
   std::string fingerprint(const SweepSeries& series, const Deployment& d) {
     const RunInfo info = describe_run(corpus_of(series), workload_of(series));
-    Json json{info.settings_json, info.corpus_checksum, info.seed,
-              info.chips,         info.scenario,        or_null(series.configuration.draft_length)};
+    Json json{to_text(settings_json(info.settings)),
+              info.corpus_checksum,
+              info.seed,
+              info.chips,
+              info.scenario,
+              or_null(series.configuration.draft_length)};
     if (d.engine) return sha256_hex(to_text(json) + to_yaml(*d.engine));
     const TargetSettings target = target_of(d, s_->target);
     for (const Url& url :
@@ -95,7 +99,7 @@ class Sweeper {
     }
     json.push_back(Json::array({target.models, target.tokenizer, target.endpoint_type,
                                 s_->reset_cache, d.command.arguments, d.command.variables}));
-    return sha256_hex(to_text(json) + with_target_settings("{}", target));
+    return sha256_hex(to_text(json) + to_text(settings_json(saved_settings(target))));
   }
 
   SweepSeries prepare(const Deployment& deployment, const GridLengths& lengths) {
