@@ -6,26 +6,25 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
-#include <cstring>
 #include <fstream>
 
 #include "base/error.hpp"
+#include "base/file_content.hpp"
 
 namespace reprise {
 
 std::string read_file(const Path& path, std::size_t limit) {
-  std::ifstream in{path, std::ios::binary};
+  FileContent in{path};
   std::string content;
   std::array<char, 1 << 16> piece{};
-  while (in.read(piece.data(), piece.size()) || in.gcount() > 0) {
-    content.append(piece.data(), static_cast<std::size_t>(in.gcount()));
+  while (const std::streamsize size = in.sgetn(piece.data(), piece.size())) {
+    content.append(piece.data(), static_cast<std::size_t>(size));
     if (content.size() > limit) {
       throw InputError{{path},
                        fmt::format("larger than the limit of {} bytes", limit),
                        "Check that this is the file you meant."};
     }
   }
-  if (!in.eof()) throw InputError{{path}, std::strerror(errno), "Name a readable file."};
   return content;
 }
 

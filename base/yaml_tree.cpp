@@ -95,8 +95,9 @@ YamlValue read_yaml_tree(const Path& file) {
       if (!document.IsNull()) documents.push_back(document);
     }
     if (documents.size() != 1) {
-      throw InputError{
-          {file}, "it is empty, or holds several documents", "Give one YAML document."};
+      throw InputError{{file},
+                       "not one YAML mapping: it is empty, or holds several documents",
+                       "Write one document of \"key: value\" lines."};
     }
     int budget = kMostYamlValues;
     return yaml_value(documents.front(), {{file}}, 0, budget);

@@ -3,11 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 #include <optional>
 #include <set>
 #include <utility>
 
+#include "base/archive_reader.hpp"
 #include "base/text.hpp"
+#include "base/unpacked.hpp"
 #include "traces/distinct_names.hpp"
 #include "traces/source.hpp"
 
@@ -29,22 +32,20 @@ Unreadable why_unreadable(std::string_view head, const std::vector<Format>& form
     return {"Git LFS pointers (run git lfs pull)", "this is a Git LFS pointer, not the data",
             "Run git lfs pull in its repository."};
   }
-  if (head.starts_with("\xff\xfe") || head.starts_with("\xfe\xff")) {
-    return {"UTF-16 files (save them as UTF-8)", "the file is UTF-16", "Save it as UTF-8."};
-  }
-  if (head.starts_with("\x1f\x8b") || head.starts_with("PK\x03\x04")) {
-    return {"gzip or zip files (unpack them first)", "this is a gzip or zip file",
-            "Unpack it first: only zstd is read as it is."};
-  }
   std::string names;
   for (const Format& format : formats) {
     names += fmt::format("{}{}", names.empty() ? "" : ", ", format.name);
+  }
+  if (head.starts_with("7z\xbc\xaf") || head.starts_with("Rar!") || head.starts_with("PAR1")) {
+    return {"7z, RAR and Parquet files", "7z, RAR and Parquet files are not read",
+            "Save the records as JSONL: plain, compressed, or in a tar or zip file."};
   }
   const bool json = head.starts_with('{') || head.starts_with('[');
   return {
       "files in no known format",
       fmt::format("the file is in no known format{}", json ? "" : ": it does not begin with JSON"),
-      "The formats are: " + names + ". Logs have one JSON object per line, not an array."};
+      "The formats are: " + names + "." +
+          (head.starts_with('[') ? " Logs have one JSON object per line, not an array." : "")};
 }
 
 // Null if the trace can be planned, and read back from a corpus file.
@@ -70,7 +71,14 @@ class InputFiles {
     if (!fs::is_regular_file(status)) {
       throw InputError{{input}, "this is a pipe or a device", "Save its content to a file first."};
     }
-    if (const auto why = add_file(input)) throw InputError{{input}, why->problem, why->remedy};
+    if (ArchiveReader::is_archive(input)) return add_archive(input);
+    add_named_file(input);
+  }
+
+  // `text` with the paths of unpacked files as "archive/member".
+  std::string shown(std::string text) const {
+    for (const Unpacked& archive : archives_) text = archive.shown(text);
+    return text;
   }
 
   void read(ReadContext& context) const {
@@ -81,6 +89,33 @@ class InputFiles {
   }
 
  private:
+  void add_named_file(const Path& file) {
+    if (const auto why = add_file(file)) throw InputError{{file}, why->problem, why->remedy};
+  }
+
+  void add_archive(const Path& file) {
+    if (!seen_.insert(fs::canonical(file)).second)
+      return report_->skip("files named twice", {file});
+    const Path& content = archives_.emplace_back(file).path();
+    if (!fs::is_directory(content)) return add_named_file(content);
+    in_archive_ = true;
+    add_named_folder(content);
+    in_archive_ = false;
+  }
+
+  // Archives within archives could multiply each other's size without end.
+  void add_found_archive(const Path& file) {
+    if (in_archive_)
+      return report_->skip("archives inside archives (unpack the outer one)", {file});
+    std::vector<Path> corpora = std::exchange(found_corpora_, {});
+    try {
+      add_archive(file);
+    } catch (const InputError&) {
+      report_->skip("archives that are damaged or hold no traces", {file});
+    }
+    found_corpora_ = std::move(corpora);
+  }
+
   // A corpus that lies among logs was most likely made from them, and would count them twice.
   void add_named_folder(const Path& folder) {
     const std::size_t before = seen_files_;
@@ -108,7 +143,9 @@ class InputFiles {
         if (path.filename() != ".git") add_folder(path);
       } else if (!fs::is_regular_file(path, error)) {
         report_->skip("broken links and special files", {path});
-      } else if (path.extension() == ".rpz") {
+      } else if (ArchiveReader::is_archive(path)) {
+        add_found_archive(path);
+      } else if (path.extension() == ".rpz" || path.stem().extension() == ".rpz") {
         found_corpora_.push_back(path);
       } else if (const auto why = add_found_file(path)) {
         report_->skip(why->cause, {path});
@@ -152,6 +189,8 @@ class InputFiles {
   std::set<Path> seen_;
   std::size_t seen_files_ = 0;  // In a known format.
   std::vector<Path> found_corpora_;
+  std::deque<Unpacked> archives_;
+  bool in_archive_ = false;
 };
 
 }  // namespace
@@ -176,8 +215,16 @@ ReadReport read_traces(const std::vector<Path>& inputs, const std::function<void
     add(std::move(trace));
   };
   InputFiles files{context.report, output};
-  for (const Path& input : inputs) files.add(input);
-  files.read(context);
+  try {
+    for (const Path& input : inputs) files.add(input);
+    files.read(context);
+  } catch (const InputError& error) {
+    throw InputError{files.shown(error.problem), error.remedy};
+  }
+  for (auto* tallies : {&context.report.skipped, &context.report.repaired}) {
+    for (auto& [cause, tally] : *tallies) tally.first.file = files.shown(tally.first.file);
+  }
+  for (std::string& line : context.report.notes) line = files.shown(line);
   if (any) return context.report;
 
   std::string problem = "found no sessions";

@@ -1,89 +1,22 @@
 #include "traces/source.hpp"
 
 #include <fmt/core.h>
-#include <zstd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 #include <new>
-#include <span>
 
+#include "base/byte_order_mark.hpp"
+#include "base/file_content.hpp"
 #include "base/text.hpp"
 
 namespace reprise {
 
-// The file's content, unpacked if it is zstd.
-class Source::Bytes {
- public:
-  explicit Bytes(const Path& path) : name_{path}, file_{path, std::ios::binary} {
-    packed_.resize(4);
-    packed_.resize(read_raw(packed_));
-    // The second is a skippable frame, with which pzstd begins.
-    if (packed_ == "\x28\xb5\x2f\xfd" || packed_ == "\x50\x2a\x4d\x18") {
-      zstd_.reset(ZSTD_createDCtx());
-    }
-  }
-
-  // 0 at the end.
-  std::size_t read(std::span<char> out) {
-    if (zstd_) return unpack(out);
-    const std::size_t ahead = packed_.copy(out.data(), out.size());
-    packed_.clear();
-    return ahead + read_raw(out.subspan(ahead));
-  }
-
- private:
-  std::size_t read_raw(std::span<char> out) {
-    file_.read(out.data(), static_cast<std::streamsize>(out.size()));
-    if (!file_ && !file_.eof()) {
-      throw InputError{{name_}, std::strerror(errno), "Name a readable file."};
-    }
-    return static_cast<std::size_t>(file_.gcount());
-  }
-
-  std::size_t unpack(std::span<char> out) {
-    ZSTD_outBuffer to{out.data(), out.size(), 0};
-    while (to.pos == 0) {
-      if (unpacked_ == packed_.size()) {
-        packed_.resize(ZSTD_DStreamInSize());
-        packed_.resize(read_raw(packed_));
-        unpacked_ = 0;
-        if (packed_.empty() && !inside_frame_) break;
-      }
-      ZSTD_inBuffer from{packed_.data(), packed_.size(), unpacked_};
-      const std::size_t status = ZSTD_decompressStream(zstd_.get(), &to, &from);
-      if (ZSTD_isError(status) != 0) fail(ZSTD_getErrorName(status));
-      if (packed_.empty() && to.pos == 0) fail("it is cut short");
-      unpacked_ = from.pos;
-      inside_frame_ = status != 0;
-    }
-    return to.pos;
-  }
-
-  [[noreturn]] void fail(std::string_view cause) const {
-    throw InputError{{name_},
-                     fmt::format("cannot unpack this zstd file: {}", cause),
-                     "Copy it again, or unpack it with zstd -d --long=31."};
-  }
-
-  std::string name_;
-  std::ifstream file_;
-  std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> zstd_{nullptr, ZSTD_freeDCtx};
-  std::string packed_;
-  std::size_t unpacked_ = 0;
-  bool inside_frame_ = false;
-};
-
 void Source::Free::operator()(char* memory) const { std::free(memory); }
 
 Source::Source(const Path& path, std::size_t size_limit)
-    : name_{path}, size_limit_{size_limit}, bytes_{std::make_unique<Bytes>(path)} {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (head().starts_with(kByteOrderMark)) begin_ += kByteOrderMark.size();
-}
+    : name_{path}, size_limit_{size_limit}, content_{std::make_unique<FileContent>(path)} {}
 
 Source::~Source() = default;
 
@@ -102,7 +35,7 @@ std::optional<Line> Source::next_line() {
     if (open && read_more()) continue;
     if (unread().empty()) return std::nullopt;
 
-    const std::string_view text = trimmed(unread().substr(0, searched));
+    const std::string_view text = trimmed(without_byte_order_mark(unread().substr(0, searched)));
     begin_ += open ? searched : searched + 1;
     ++line_;
     if (!text.empty()) return Line{text, line_, open};
@@ -139,11 +72,14 @@ std::optional<Line> Source::next_object() {
 
 bool Source::find_object() {
   for (; !unread().empty() || read_more(); ++begin_) {
+    // Files that were joined may each have brought a byte-order mark.
+    if (unread().size() < 4) read_more();
+    begin_ = end_ - without_byte_order_mark(unread()).size();
+    if (unread().empty()) break;
     const char next = unread().front();
     if (next == '{') return true;
     if (next == '\n') ++line_;
-    // Files that were joined may each have brought a byte-order mark.
-    if (std::string_view{" \t\r\n[],\xef\xbb\xbf"}.find(next) != std::string_view::npos) continue;
+    if (std::string_view{" \t\r\n[],"}.find(next) != std::string_view::npos) continue;
     throw InputError{{name_, line_ + 1},
                      fmt::format("expected a JSON object, found {}", printable(unread(), 20)),
                      "Remove the text between the objects."};
@@ -175,7 +111,7 @@ bool Source::read_more() {
     [[maybe_unused]] const char* moved = buffer_.release();
     buffer_.reset(static_cast<char*>(larger));
   }
-  const std::size_t added = bytes_->read({buffer_.get() + end_, kHeadSize});
+  const auto added = static_cast<std::size_t>(content_->sgetn(buffer_.get() + end_, kHeadSize));
   end_ += added;
   std::fill_n(buffer_.get() + end_, kPadding, '\0');  // Also ends the search of strcspn.
   return added > 0;

@@ -1,4 +1,4 @@
-// A file of JSON text, plain or zstd, read in a stream. A byte-order mark is dropped.
+// The JSON text of a FileContent, by lines, by objects or whole.
 #pragma once
 
 #include <cstddef>
@@ -11,6 +11,8 @@
 #include "base/files.hpp"
 
 namespace reprise {
+
+class FileContent;
 
 struct Line {
   std::string_view text;  // Never blank, and without white space at either end.
@@ -48,7 +50,6 @@ class Source {
   Where where() const { return {name_, line_}; }
 
  private:
-  class Bytes;
   struct Free {
     void operator()(char* memory) const;
   };
@@ -60,7 +61,7 @@ class Source {
 
   std::string name_;
   std::size_t size_limit_;
-  std::unique_ptr<Bytes> bytes_;
+  std::unique_ptr<FileContent> content_;
   std::unique_ptr<char, Free> buffer_;
   std::size_t capacity_ = 0;
   std::size_t begin_ = 0;

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <set>
 
+#include "base/byte_order_mark.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
 
@@ -44,7 +45,8 @@ SheetParse parse_sheet(std::string_view text, char separator) {
   for (; !text.empty(); ++parse.line) {
     std::size_t end = std::min(text.find_first_of("\r\n"), text.size() - 1) + 1;
     if (text.substr(end - 1, 2) == "\r\n") ++end;
-    csv_parse(&parser, text.data(), end, on_cell, on_row, &parse);
+    const std::string_view line = without_byte_order_mark(text.substr(0, end));
+    csv_parse(&parser, line.data(), line.size(), on_cell, on_row, &parse);
     text.remove_prefix(end);
     if (parser.quoted == 0) parse.open_quote_line = 0;
     if (parser.quoted != 0 && parse.open_quote_line == 0) parse.open_quote_line = parse.line;
@@ -108,7 +110,7 @@ std::optional<double> read_with_mark(std::string text, char decimal_mark) {
 Spreadsheet::Spreadsheet(const Path& file, const std::vector<std::string>& required,
                          const std::vector<std::string>& numeric)
     : file_{file} {
-  const std::string text = replaced(read_file(file, kLargestSpreadsheet), "\ufeff", "") + '\n';
+  const std::string text = read_file(file, kLargestSpreadsheet) + '\n';
   if (text.find('\0') != std::string::npos) {
     throw InputError{{file}, "not UTF-8 text: it may be UTF-16 or a workbook", kSaveAsUtf8};
   }

@@ -2,18 +2,19 @@
 
 #include <fmt/core.h>
 
-#include <cerrno>
-#include <cstring>
-#include <fstream>
+#include <istream>
 
 #include "base/error.hpp"
+#include "base/file_content.hpp"
 #include "base/text.hpp"
 
 namespace reprise {
 
 bool read_json_lines(const Path& file, std::string_view what,
                      const std::function<void(const LineValue&)>& each) {
-  std::ifstream in{file, std::ios::binary};
+  FileContent content{file};
+  std::istream in{&content};
+  in.exceptions(std::ios::badbit);
   simdjson::dom::parser parser;
   std::size_t number = 0;
   const auto refuse = [&](std::string_view why) {
@@ -22,7 +23,7 @@ bool read_json_lines(const Path& file, std::string_view what,
                       "Restore the file as the run wrote it, or delete this line."};
   };
   for (std::string line; std::getline(in, line);) {
-    if (++number == 1 && line.starts_with("\xef\xbb\xbf")) line.erase(0, 3);
+    ++number;
     if (trimmed(line).empty()) continue;
     line.reserve(line.size() + simdjson::SIMDJSON_PADDING);
     const LineValue json = parser.parse(line);
@@ -37,7 +38,6 @@ bool read_json_lines(const Path& file, std::string_view what,
       throw refuse(fmt::format("\"{}\" is missing or wrong", field.name));
     }
   }
-  if (!in.eof()) throw InputError{{file}, std::strerror(errno), "Name a readable result."};
   return false;
 }
 

@@ -1,1 +1,1 @@
-reprise_part(engine USES traces LIBRARIES yaml-cpp)
+reprise_part(engine USES traces)

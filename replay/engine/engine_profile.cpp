@@ -1,15 +1,14 @@
 #include "replay/engine/engine_profile.hpp"
 
 #include <fmt/core.h>
-#include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "base/error.hpp"
 #include "base/quantity.hpp"
 #include "base/text.hpp"
+#include "base/yaml_tree.hpp"
 
 namespace reprise {
 namespace {
@@ -50,18 +49,6 @@ const ProfileField& profile_field(const Where& at, const std::string& key) {
                    "The keys are " + names + "."};
 }
 
-YAML::Node load_profile_yaml(const Path& path) {
-  const std::string remedy = "Write one \"key: value\" per line, such as \"kv_capacity: 3M\".";
-  try {
-    const std::vector<YAML::Node> documents = YAML::LoadAll(read_file(path, 1 << 20));
-    if (documents.size() == 1 && documents.front().IsMap()) return documents.front();
-  } catch (const YAML::Exception& error) {
-    throw InputError{
-        {path, static_cast<std::size_t>(error.mark.line + 1)}, printable(error.msg), remedy};
-  }
-  throw InputError{{path}, "not one YAML mapping", remedy};
-}
-
 }  // namespace
 
 Tokens EngineProfile::context_limit() const {
@@ -96,17 +83,10 @@ std::span<const ProfileField> profile_fields() { return kProfileFields; }
 
 EngineProfile read_engine_profile(const Path& path) {
   EngineProfile profile;
-  std::set<std::string> seen;
-  for (const auto& entry : load_profile_yaml(path)) {
-    const Where at{path, static_cast<std::size_t>(entry.first.Mark().line + 1)};
-    const std::string key = entry.first.Scalar();
-    const ProfileField& field = profile_field(at, key);
-    if (!seen.insert(key).second) throw InputError{at, key + " is given twice", "Keep one."};
-    try {
-      field.set(profile, entry.second.Scalar());
-    } catch (const InputError& error) {
-      throw InputError{at, key + ": " + error.problem, error.remedy};
-    }
+  const YamlValue tree = read_yaml_tree(path);
+  for (const YamlValue& entry : tree.entries()) {
+    const ProfileField& field = profile_field(entry.where, entry.key);
+    entry.as([&](const std::string& typed) { field.set(profile, typed); });
   }
   return profile;
 }

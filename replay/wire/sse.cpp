@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/byte_order_mark.hpp"
+
 namespace reprise {
 
 bool SseParser::feed(std::string_view bytes, Listener& listener) {
@@ -33,7 +35,7 @@ bool SseParser::feed(std::string_view bytes, Listener& listener) {
 }
 
 void SseParser::take_line(std::string_view line, Listener& listener) {
-  if (first_line_ && line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
+  if (first_line_) line = without_byte_order_mark(line);
   first_line_ = false;
   if (line.empty()) {
     if (has_data_) listener.on_event(name_, data_);

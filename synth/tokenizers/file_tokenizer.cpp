@@ -8,6 +8,7 @@
 
 #include <fstream>
 
+#include "base/file_content.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "synth/tokenizers/formats.hpp"
@@ -35,7 +36,7 @@ std::string tokenizer_file_checksum(const Path& path) {
 
 Encoder read_any_tokenizer(const Path& path) {
   std::string start(32, '\0');
-  std::ifstream{path, std::ios::binary}.read(start.data(), start.size());
+  FileContent{path}.sgetn(start.data(), start.size());
   // The protobuf tags of the first piece and of its score.
   if (start[0] == '\x0a' && start.find('\x15') != std::string::npos)
     return read_sentencepiece(path);

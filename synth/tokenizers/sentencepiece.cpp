@@ -8,7 +8,7 @@ namespace reprise {
 
 Encoder read_sentencepiece(const Path& path) {
   const auto processor = std::make_shared<sentencepiece::SentencePieceProcessor>();
-  if (!processor->Load(path.string()).ok()) {
+  if (!processor->LoadFromSerializedProto(read_file(path, 256'000'000)).ok()) {
     throw UnsupportedTokenizer{"SentencePiece cannot read it; it may be damaged or cut short"};
   }
   return [processor](std::string_view text) { return processor->EncodeAsIds(text); };

@@ -181,7 +181,7 @@ TEST(ReadTraces, ANamedFileThatHoldsNoTracesIsAnErrorWithItsCause) {
   EXPECT_THAT(error_reading(""), HasSubstr("is empty"));
   EXPECT_THAT(error_reading("version https://git-lfs.github.com/spec/v1"),
               HasSubstr("git lfs pull"));
-  EXPECT_THAT(error_reading("\xff\xfe{"), HasSubstr("UTF-16"));
+  EXPECT_THAT(error_reading("\xff\xfe{"), HasSubstr("Save it as UTF-8"));
   EXPECT_THAT(error_reading("{}"), HasSubstr("no known format"));
 }
 

@@ -33,9 +33,6 @@ InputError damaged_rpz(const Path& path, std::string_view sign) {
 
 std::string unpack_rpz(const Path& path) {
   const std::string file = read_file(path);
-  if (file.starts_with("\x28\xb5\x2f\xfd")) {
-    throw InputError{{path}, "this corpus was compressed a second time", "Unpack it with zstd -d."};
-  }
   if (!file.starts_with(kRpzMagic) || file.size() < kRpzHeaderSize + kRpzChecksumSize) {
     throw damaged_rpz(path, "its header is incomplete");
   }
