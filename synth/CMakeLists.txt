@@ -1,6 +1,5 @@
-find_package(CURL REQUIRED)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 find_library(sentencepiece_library sentencepiece REQUIRED)
 reprise_part(synth USES traces
-             LIBRARIES CURL::libcurl PkgConfig::pcre2 PkgConfig::xxhash
+             LIBRARIES PkgConfig::pcre2 PkgConfig::xxhash
                        ${sentencepiece_library} simdjson::simdjson)

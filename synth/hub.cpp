@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/download.hpp"
 #include "base/error.hpp"
 #include "base/progress.hpp"
 #include "base/sha256.hpp"
 #include "base/text.hpp"
-#include "synth/download.hpp"
 
 namespace reprise {
 namespace {
@@ -31,16 +31,24 @@ std::string content_if_readable(const Path& path) {
   return readable ? std::string{trimmed(read_file(path, 1 << 16))} : "";
 }
 
-// The second is where `hf auth login` saves it.
-std::string hub_token() {
-  const std::string token{trimmed(environment("HF_TOKEN"))};
-  return token.empty() ? content_if_readable(variable_or("HF_TOKEN_PATH", hub_home() / "token"))
-                       : token;
+bool variable_is_true(const char* name) {
+  const std::string value = lower_case(environment(name));
+  return value == "1" || value == "true" || value == "yes" || value == "on";
 }
 
-bool hub_is_offline() {
-  const std::string value = lower_case(environment("HF_HUB_OFFLINE"));
-  return value == "1" || value == "true" || value == "yes" || value == "on";
+// The file is where `hf auth login` saves it.
+std::string hub_token() {
+  if (variable_is_true("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return "";
+  std::string token{trimmed(variable_or("HF_TOKEN", environment("HUGGING_FACE_HUB_TOKEN")))};
+  if (token.empty())
+    token = content_if_readable(variable_or("HF_TOKEN_PATH", hub_home() / "token"));
+  std::erase_if(token, [](char c) { return c == '\r' || c == '\n'; });
+  return token;
+}
+
+// The one that decides whether downloads are off.
+const char* offline_variable() {
+  return environment("HF_HUB_OFFLINE").empty() ? "TRANSFORMERS_OFFLINE" : "HF_HUB_OFFLINE";
 }
 
 // Safe as one part of a path or a URL.
@@ -52,12 +60,6 @@ bool is_plain_name(std::string_view name) {
 
 bool is_plain_path(std::string_view path) {
   return !path.empty() && std::ranges::all_of(split(path, '/'), is_plain_name);
-}
-
-std::string with_slashes_as(std::string_view text, std::string_view replacement) {
-  std::string out;
-  for (const char& c : text) out += c == '/' ? replacement : std::string_view{&c, 1};
-  return out;
 }
 
 // Its cache holds blobs/ETAG, a link to that at snapshots/COMMIT/FILE, and COMMIT in refs/BRANCH.
@@ -72,7 +74,7 @@ class HubRepo {
     }
     const Path cache =
         variable_or("HF_HUB_CACHE", variable_or("HUGGINGFACE_HUB_CACHE", hub_home() / "hub"));
-    folder_ = cache / ((is_dataset ? "datasets--" : "models--") + with_slashes_as(name, "--"));
+    folder_ = cache / ((is_dataset ? "datasets--" : "models--") + replaced(name, "/", "--"));
   }
 
   std::optional<Path> first_of(std::span<const std::string_view> files) const {
@@ -81,10 +83,10 @@ class HubRepo {
       const Path path = folder_ / "snapshots" / (commit.empty() ? revision_ : commit) / file;
       if (std::error_code error; fs::is_regular_file(path, error)) return path;
     }
-    if (hub_is_offline()) {
-      throw InputError{fmt::format("{} of {} is not in {}, and HF_HUB_OFFLINE is set",
-                                   files.front(), name_, folder_.parent_path().string()),
-                       "Unset HF_HUB_OFFLINE to download it" + other_ways()};
+    if (const char* offline = offline_variable(); variable_is_true(offline)) {
+      throw InputError{fmt::format("{} of {} is not in {}, and {} is set", files.front(), name_,
+                                   folder_.parent_path().string(), offline),
+                       fmt::format("Unset {} to download it{}", offline, other_ways())};
     }
     for (const std::string_view file : files) {
       if (auto path = fetch_file(std::string{file})) return path;
@@ -118,7 +120,7 @@ class HubRepo {
     endpoint.erase(endpoint.find_last_not_of('/') + 1);
     const std::string url =
         fmt::format("{}/{}{}/resolve/{}/{}", endpoint, is_dataset_ ? "datasets/" : "", name_,
-                    with_slashes_as(revision_, "%2F"), file);
+                    replaced(revision_, "/", "%2F"), file);
     std::error_code ignored;  // The download names the cause.
     fs::create_directories(folder_ / "blobs", ignored);
     const Draft draft{folder_ / "blobs" / fmt::format("{}.incomplete", getpid())};
@@ -132,10 +134,9 @@ class HubRepo {
   }
 
   [[noreturn]] void refuse(const Download& answer, const std::string& file) const {
-    const std::string problem = fmt::format(
-        "cannot download {} of {} at revision {} from the Hugging Face hub: {}", file, name_,
-        revision_,
-        answer.status == 0 ? printable(answer.error) : fmt::format("HTTP {}", answer.status));
+    const std::string problem =
+        fmt::format("cannot download {} of {} at revision {} from the Hugging Face hub: {}", file,
+                    name_, revision_, answer.outcome());
     if (answer.status == 401 || answer.status == 403 || answer.status == 404) {
       throw InputError{problem,
                        "Check the name, and set HF_TOKEN if it is private or gated" + other_ways()};

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -23,7 +24,8 @@ class Host(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), HostHandler)
         self.files, self.storage = files, storage
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.tokens, self.gated, self.cut_short = [], False, False
+        self.tokens, self.gated = [], False
+        self.faults = []  # For the next requests: a status, "cut" or "close".
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
 
@@ -32,7 +34,16 @@ class HostHandler(BaseHTTPRequestHandler):
         host, token = self.server, self.headers["Authorization"]
         host.tokens.append(token)
         content = host.files.get(self.path)
-        if host.gated and token != "Bearer hf_secret":
+        fault = host.faults.pop(0) if host.faults and content else None
+        if fault == "close":
+            return
+        if fault == "cut":
+            self.answer(200, {"Content-Length": len(content), "Retry-After": 0})
+            self.wfile.write(content[:100])
+        elif fault:
+            self.answer(fault, {"Retry-After": 0})
+            self.wfile.write(b"busy")
+        elif host.gated and token != "Bearer hf_secret":
             self.answer(401, {"X-Error-Code": "GatedRepo"})
         elif content is None:
             self.answer(404, {"X-Error-Code": "EntryNotFound"})
@@ -42,7 +53,7 @@ class HostHandler(BaseHTTPRequestHandler):
             self.answer(302, {"Location": target, "X-Repo-Commit": COMMIT, "X-Linked-Etag": etag})
         else:
             self.answer(200, {"Content-Length": len(content)})
-            self.wfile.write(content[:100] if host.cut_short else content)
+            self.wfile.write(content)
 
     def answer(self, status, headers):
         self.send_response(status)
@@ -59,11 +70,11 @@ def hub(tmp_path, monkeypatch):
     write_sessions(tmp_path / "trace.jsonl", sessions=2, turns=3)
     files = {MODEL_FILE: RANKS.read_bytes(), DATASET_FILE: (tmp_path / "trace.jsonl").read_bytes()}
     with Host(files) as storage, Host(files, storage) as front:
-        for name in [name for name in os.environ if name.startswith(("HF_", "HUGGINGFACE_"))]:
+        for name in [name for name in os.environ if name.startswith(("HF_", "HUGGING", "TRANSF"))]:
             monkeypatch.delenv(name)
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
         monkeypatch.setenv("HF_ENDPOINT", front.url + "/")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
         yield front
         front.shutdown()
         storage.shutdown()
@@ -94,8 +105,10 @@ def test_a_mirror_needs_no_headers_of_the_hubs(hub, render):
     render(env={"HF_HUB_OFFLINE": "1"})
 
 
-def test_the_token_goes_to_the_hub_and_nowhere_else(hub, render):
+@pytest.mark.parametrize("storage_host", ["127.0.0.1", "localhost"])
+def test_the_token_goes_to_the_hub_and_nowhere_else(hub, render, storage_host):
     hub.gated = True
+    hub.storage.url = f"http://{storage_host}:{hub.storage.server_port}"
     refused = render(env={"HF_TOKEN": "hf_wrong"}, status=2)
     assert "HF_TOKEN" in refused.stderr
     assert "hf_wrong" not in refused.stderr
@@ -110,17 +123,42 @@ def test_a_saved_login_is_used(hub, render, tmp_path):
     render()
 
 
-def test_offline_nothing_is_asked(hub, render):
-    assert "HF_HUB_OFFLINE" in render(env={"HF_HUB_OFFLINE": "1"}, status=2).stderr
+def test_the_older_token_variable_counts_after_the_newer(hub, render):
+    hub.gated = True
+    older = {"HUGGING_FACE_HUB_TOKEN": "hf_secret\r\n"}
+    render(env=older | {"HF_TOKEN": "hf_wrong"}, status=2)
+    render(env=older | {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}, status=2)
+    render(env=older)
+
+
+@pytest.mark.parametrize("variable", ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"])
+def test_offline_nothing_is_asked(hub, render, variable):
+    assert variable in render(env={variable: "1"}, status=2).stderr
     assert hub.tokens == []
+    render(env={variable: "1", "HF_HUB_OFFLINE": "0"})
 
 
 def test_a_broken_download_leaves_nothing_behind(hub, render, tmp_path):
-    hub.storage.cut_short = True
+    hub.storage.faults = ["cut"] * 6
     assert "cannot download tiktoken.model" in render(status=1).stderr
     assert list((tmp_path / "hf/hub").iterdir()) == []
-    hub.storage.cut_short = False
+    assert len(hub.storage.tokens) == 6
     render()
+
+
+def test_a_passing_fault_is_tried_again(hub, render):
+    hub.faults = ["close", 429, 408]
+    hub.storage.faults = [503, "cut"]
+    done = render()
+    assert done.stdout == render(RANKS).stdout
+    assert "HTTP 429. Trying again in 0 s" in done.stderr
+
+
+def test_a_hub_out_of_reach_is_not_tried_again(hub, render):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        endpoint = f"http://127.0.0.1:{unused.getsockname()[1]}"
+        assert "Trying again" not in render(env={"HF_ENDPOINT": endpoint}, status=1).stderr
 
 
 def test_a_model_without_a_tokenizer_points_to_the_server(hub, render):
