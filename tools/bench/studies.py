@@ -34,7 +34,8 @@ for number, line in enumerate(open(sys.argv[1])):
 """
 
 
-def measure(name: str, *command: object) -> None:
+def measure(name: str, *command: object) -> float:
+    """Prints a row, and returns the CPU seconds."""
     process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
@@ -42,6 +43,19 @@ def measure(name: str, *command: object) -> None:
         sys.exit(f"{name} failed")
     peak_mb = usage.ru_maxrss * 1024 / 1e6
     print(f"| {name} | {usage.ru_utime:.2f} | {usage.ru_stime:.2f} | {peak_mb:.0f} |", flush=True)
+    return usage.ru_utime + usage.ru_stime
+
+
+def fan_out_growth(program: Path, scratch: Path) -> float:
+    """How many times the CPU `cache` takes when sessions spawn ten times the subagents."""
+    seconds = []
+    for fan_out in (30, 300):
+        traces = scratch / f"fan-out-{fan_out}.rpz"
+        shape = f"-n 4 --turns 100 --fan-out {fan_out} --spawn-chance 20%".split()
+        subprocess.run([program, "generate", *shape, "-o", traces], check=True, stdout=sys.stderr)
+        name = f"`cache -c 4`, fan-out {fan_out}"
+        seconds.append(measure(name, program, "cache", traces, "-c", 4))
+    return seconds[1] / seconds[0]
 
 
 def main() -> None:
@@ -72,6 +86,8 @@ def main() -> None:
                 tempfile.mkdtemp(dir=scratch),
             ]
             measure(f"`simulate {flags}`, one hour", args.program, *command)
+        growth = fan_out_growth(args.program, Path(scratch))
+    print(f"\nTen times the fan-out costs `cache` {growth:.1f} times the CPU; the target is 12.")
 
 
 if __name__ == "__main__":
