@@ -11,7 +11,6 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/wording.hpp"
-#include "metrics/compare/digits.hpp"
 
 namespace reprise {
 namespace {

@@ -7,7 +7,6 @@
 #include <functional>
 
 #include "base/wording.hpp"
-#include "metrics/compare/digits.hpp"
 #include "metrics/compare/prices.hpp"
 
 namespace reprise {
@@ -15,10 +14,6 @@ namespace {
 
 // Of prices and tokens per dollar. Each ratio is taken of the values as they are printed.
 constexpr int kMoneyDigits = 4;
-
-std::string times_text(double ratio) {
-  return digits_text(ratio, ratio >= 2 && ratio < 9.95 ? 2 : 3) + "x";
-}
 
 std::string price_text(double usd) {
   const bool whole_cents = std::abs(usd * 100 - std::round(usd * 100)) < 1e-9;
@@ -30,11 +25,6 @@ std::string figure_or_blank(const std::optional<double>& value) {
 }
 
 std::string level_text(double level) { return fmt::format("{:.6g}", level); }
-
-std::string span_text(double from, double to) {
-  const std::string low = digits_text(from);
-  return low == digits_text(to) ? low : low + " to " + digits_text(to);
-}
 
 const char* merit_words(Merit merit) {
   return merit == Merit::per_chip ? "tokens/s per chip" : "tokens per dollar";
@@ -53,7 +43,7 @@ std::vector<std::string> reading_row(const Contender& c, double level) {
   const auto& range = m->throughput_interval;
   return {c.name(),
           digits_text(m->throughput),
-          range ? span_text(range->low, range->high) : "",
+          range ? digits_range_text(range->low, range->high) : "",
           price ? digits_text(usd_per_million_tokens(m->throughput, *price)) : "",
           price ? digits_text(million_tokens_per_usd(c, level), kMoneyDigits) : "",
           kw ? digits_text(tokens_per_s_per_mw(m->throughput, *kw) / 1e6) : "",
@@ -108,11 +98,11 @@ void add_level(page::Page& out, const Comparison& c, double level) {
 
 std::string comparison_answer(const Comparison& c) {
   const Contender& first = c.contenders[c.leads.front().contender];
-  const std::string range = span_text(c.leads.front().from, c.leads.back().to);
+  const std::string range = digits_range_text(c.leads.front().from, c.leads.back().to);
   if (c.contenders.size() == 1) {
     return fmt::format("{} gives {} tokens/s per chip at {} tokens/s per user.", first.name(),
-                       span_text(first.frontier.points().front().throughput,
-                                 first.frontier.points().back().throughput),
+                       digits_range_text(first.frontier.points().front().throughput,
+                                         first.frontier.points().back().throughput),
                        range);
   }
   if (c.levels.empty()) {

@@ -2,9 +2,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
+#include "base/wording.hpp"
 #include "metrics/compare/comparison_data.hpp"
 #include "metrics/compare/comparison_page.hpp"
-#include "metrics/compare/digits.hpp"
 #include "metrics/compare/inputs.hpp"
 #include "metrics/page/plain.hpp"
 #include "tests/support/files.hpp"

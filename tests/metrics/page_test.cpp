@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "metrics/compare/digits.hpp"
+#include "base/wording.hpp"
 
 namespace reprise {
 namespace {

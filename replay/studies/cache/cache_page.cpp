@@ -4,21 +4,12 @@
 #include <cmath>
 
 #include "base/text.hpp"
+#include "base/wording.hpp"
 #include "metrics/page/plain.hpp"
 #include "replay/studies/cache/cache_output.hpp"
 
 namespace reprise {
 namespace {
-
-// 1234567 -> "1.23M", or "1.23 MB" with the unit "B".
-std::string three_digits(double value, std::string_view unit = "") {
-  std::size_t power = 0;
-  for (; value >= 999.5 && power < 5; ++power) value /= 1000;
-  constexpr std::array kPrefixes{"", "k", "M", "G", "T", "P"};
-  return fmt::format("{:.3g}{}{}{}", value, unit.empty() ? "" : " ", kPrefixes[power], unit);
-}
-
-std::string hit_percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
 
 class CachePage {
  public:
@@ -42,9 +33,9 @@ class CachePage {
   }
 
   static std::string name(const CacheCurve& curve) {
-    std::string order = !curve.concurrency ? "recorded order"
-                                           : fmt::format("{} lane{}", *curve.concurrency,
-                                                         *curve.concurrency == 1 ? "" : "s");
+    std::string order = curve.concurrency
+                            ? count_text(static_cast<std::int64_t>(*curve.concurrency), "lane")
+                            : "recorded order";
     if (curve.workers == 1) return order;
     return fmt::format("{}, {} workers, {}", order, curve.workers, curve.routing);
   }
@@ -52,16 +43,16 @@ class CachePage {
  private:
   std::string size(Tokens tokens, std::string_view noun = "") const {
     const auto count = static_cast<double>(tokens.n);
-    std::string text = three_digits(count) + std::string{noun};
+    std::string text = si_text(count) + std::string{noun};
     if (!question_->bytes_per_token) return text;
     return fmt::format("{} ({})", text,
-                       three_digits(count * static_cast<double>(*question_->bytes_per_token), "B"));
+                       si_text(count * static_cast<double>(*question_->bytes_per_token), "B"));
   }
 
   std::string observation(const ObservedCache& observed) const {
     const std::string rates =
-        fmt::format("The server hit {} of input tokens", hit_percent(observed.hit_rate));
-    const std::string predicted = hit_percent(observed.predicted.hit_rate());
+        fmt::format("The server hit {} of input tokens", share_text(observed.hit_rate));
+    const std::string predicted = share_text(observed.predicted.hit_rate());
     if (!observed.capacity.high) {
       return fmt::format(
           "{}, and an unlimited cache would hit {}. No eviction shows: its cache held at least {}.",
@@ -81,10 +72,10 @@ class CachePage {
     const CacheTally& best = curve.unlimited;
     std::string text = fmt::format(
         "{}, the ideal hit rate is {}: {} of the input is first use and {} is rewritten context.",
-        (curve.concurrency ? "With " : "In the ") + name(curve), hit_percent(best.ideal_hit_rate()),
-        hit_percent(best.share(best.first_use)), hit_percent(best.share(best.rewritten)));
+        (curve.concurrency ? "With " : "In the ") + name(curve), share_text(best.ideal_hit_rate()),
+        share_text(best.share(best.first_use)), share_text(best.share(best.rewritten)));
     if (best.routing.n > 0) {
-      text += fmt::format(" Routing loses {} at any size.", hit_percent(best.share(best.routing)));
+      text += fmt::format(" Routing loses {} at any size.", share_text(best.share(best.routing)));
     }
     std::vector<std::string> steps;
     for (std::size_t i = 0; i < kIdealPercents.size(); ++i) {
@@ -106,11 +97,11 @@ class CachePage {
     if (routed) table.rows[0].insert(table.rows[0].end(), {"Best", "Busiest worker"});
     for (const CacheCurve& curve : answer_->curves) {
       std::vector<std::string> row{name(curve), with_commas(static_cast<double>(curve.requests)),
-                                   hit_percent(curve.unlimited.ideal_hit_rate())};
+                                   share_text(curve.unlimited.ideal_hit_rate())};
       for (const auto& needed : curve.needed) row.push_back(needed ? size(*needed) : "never");
       if (routed) {
-        row.insert(row.end(), {hit_percent(curve.unlimited.hit_rate()),
-                               hit_percent(curve.busiest_worker_share)});
+        row.insert(row.end(), {share_text(curve.unlimited.hit_rate()),
+                               share_text(curve.busiest_worker_share)});
       }
       table.rows.push_back(row);
     }
@@ -129,8 +120,8 @@ class CachePage {
     if (routed) head.emplace_back("Routing");
     for (const CachePoint& point : curve.points) {
       const CacheTally& t = point.tally;
-      const auto share = [&t](Tokens part) { return hit_percent(t.share(part)); };
-      std::vector<std::string> row{point.policy, size(point.capacity), hit_percent(t.hit_rate())};
+      const auto share = [&t](Tokens part) { return share_text(t.share(part)); };
+      std::vector<std::string> row{point.policy, size(point.capacity), share_text(t.hit_rate())};
       if (tiered) {
         row.insert(row.end(),
                    {share(t.gpu_hits), share(t.cpu_hits), size(t.offloaded), size(t.cpu_hits)});
@@ -216,7 +207,7 @@ std::string character_chart(const std::vector<CacheCurve>& curves) {
   }
   std::string labels;
   for (int column = 0; column < kColumns; column += kLabelEvery) {
-    labels += fmt::format("{:<{}}", three_digits(capacity_at(column)), kLabelEvery);
+    labels += fmt::format("{:<{}}", si_text(capacity_at(column)), kLabelEvery);
   }
   return fmt::format("{}     +{}\n      {}\n{}", text, std::string(kColumns, '-'), trimmed(labels),
                      legend);
