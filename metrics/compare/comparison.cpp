@@ -1,6 +1,6 @@
 #include "metrics/compare/comparison.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -15,31 +15,32 @@
 namespace reprise {
 namespace {
 
-using Contenders = std::vector<Contender>;
-using ContenderSet = std::vector<std::size_t>;
+using Curves = std::vector<Curve>;
+using CurveSet = std::vector<std::size_t>;
 
 constexpr std::size_t kMostForAllPairs = 6;
 constexpr std::size_t kMostLevels = 6;
 
-double merit_near(const Contender& c, Merit merit, double x) {
-  const double price = merit == Merit::per_dollar ? *c.configuration.usd_per_chip_hour : 1;
+double objective_near(const Curve& c, Objective objective, double x) {
+  const double price = objective == Objective::per_dollar ? *c.configuration.usd_per_chip_hour : 1;
   return c.frontier.throughput_near(x) / price;
 }
 
 // The best for a target of at least `x`. One that is faster than that even in its slowest run
 // counts with that run. Of equals, the first.
-std::optional<std::size_t> leader_at(const Contenders& all, const ContenderSet& among, Merit merit,
-                                     double x) {
+std::optional<std::size_t> best_curve_at(const Curves& all, const CurveSet& among,
+                                         Objective objective, double x) {
   std::optional<std::size_t> best;
   for (const std::size_t i : among) {
     if (x > all[i].frontier.fastest()) continue;
-    if (!best || merit_near(all[i], merit, x) > merit_near(all[*best], merit, x)) best = i;
+    if (!best || objective_near(all[i], objective, x) > objective_near(all[*best], objective, x))
+      best = i;
   }
   return best;
 }
 
-// Every run of those contenders within the range, and even steps between the runs.
-std::vector<double> probes_between(const Contenders& all, const ContenderSet& among, double from,
+// Every run of those curves within the range, and even steps between the runs.
+std::vector<double> probes_between(const Curves& all, const CurveSet& among, double from,
                                    double to) {
   std::set<double> knots{from, to};
   for (const std::size_t i : among) {
@@ -58,49 +59,52 @@ std::vector<double> probes_between(const Contenders& all, const ContenderSet& am
   return probes;
 }
 
-std::vector<Lead> leads_between(const Contenders& all, const ContenderSet& among, Merit merit,
-                                double from, double to) {
-  const auto leader = [&](double x) { return *leader_at(all, among, merit, x); };
-  std::vector<Lead> leads{{from, from, leader(from)}};
+std::vector<BestRange> best_ranges_between(const Curves& all, const CurveSet& among,
+                                           Objective objective, double from, double to) {
+  const auto best_at = [&](double x) { return *best_curve_at(all, among, objective, x); };
+  std::vector<BestRange> best_ranges{{from, from, best_at(from)}};
   for (const double probe : probes_between(all, among, from, to)) {
-    if (leader(probe) != leads.back().contender) {
-      double& held = leads.back().to;
+    if (best_at(probe) != best_ranges.back().curve) {
+      double& held = best_ranges.back().to;
       double lost = probe;
       for (int i = 0; i < 50; ++i) {
         const double middle = (held + lost) / 2;
-        (leader(middle) == leads.back().contender ? held : lost) = middle;
+        (best_at(middle) == best_ranges.back().curve ? held : lost) = middle;
       }
-      leads.push_back({held, probe, leader(probe)});
+      best_ranges.push_back({held, probe, best_at(probe)});
     }
-    leads.back().to = probe;
+    best_ranges.back().to = probe;
   }
-  return leads;
+  return best_ranges;
 }
 
-Interval shared_range(const Contender& a, const Contender& b) {
+Interval shared_range(const Curve& a, const Curve& b) {
   return {std::max(a.frontier.slowest(), b.frontier.slowest()),
           std::min(a.frontier.fastest(), b.frontier.fastest())};
 }
 
 void add_crossovers(Comparison& c, std::size_t a, std::size_t b) {
-  const Interval shared = shared_range(c.contenders[a], c.contenders[b]);
-  const auto& price_a = c.contenders[a].configuration.usd_per_chip_hour;
-  const auto& price_b = c.contenders[b].configuration.usd_per_chip_hour;
-  for (const Merit merit : {Merit::per_chip, Merit::per_dollar}) {
+  const Interval shared = shared_range(c.curves[a], c.curves[b]);
+  const auto& price_a = c.curves[a].configuration.usd_per_chip_hour;
+  const auto& price_b = c.curves[b].configuration.usd_per_chip_hour;
+  for (const Objective objective : {Objective::per_chip, Objective::per_dollar}) {
     if (shared.low >= shared.high) return;
-    if (merit == Merit::per_dollar && (!price_a || !price_b || price_a == price_b)) return;
-    const auto leads = leads_between(c.contenders, {a, b}, merit, shared.low, shared.high);
-    for (std::size_t i = 1; i < leads.size(); ++i) {
+    if (objective == Objective::per_dollar && (!price_a || !price_b || price_a == price_b)) return;
+    const auto best_ranges =
+        best_ranges_between(c.curves, {a, b}, objective, shared.low, shared.high);
+    for (std::size_t i = 1; i < best_ranges.size(); ++i) {
       // Curves that only touch at an end do not cross.
       const double margin = 1e-6 * (shared.high - shared.low);
-      if (leads[i].from < shared.low + margin || leads[i].from > shared.high - margin) continue;
-      c.crossovers.push_back({merit, leads[i].from, leads[i - 1].contender, leads[i].contender});
+      if (best_ranges[i].from < shared.low + margin || best_ranges[i].from > shared.high - margin)
+        continue;
+      c.crossovers.push_back(
+          {objective, best_ranges[i].from, best_ranges[i - 1].curve, best_ranges[i].curve});
     }
   }
 }
 
-// From the least to the greatest interactivity that two contenders reach, or the only one.
-Interval contested_range(const Contenders& all) {
+// From the least to the greatest interactivity that two curves reach, or the only one.
+Interval overlap_range(const Curves& all) {
   Interval range{HUGE_VAL, 0};
   for (std::size_t a = 0; a < all.size(); ++a) {
     for (std::size_t b = all.size() == 1 ? 0 : a + 1; b < all.size(); ++b) {
@@ -129,29 +133,59 @@ std::vector<double> round_levels(Interval range) {
 }
 
 void add_best_drafts(Comparison& c) {
-  std::map<std::string, ContenderSet> families;
-  for (std::size_t i = 0; i < c.contenders.size(); ++i) {
-    const Configuration& configuration = c.contenders[i].configuration;
+  std::map<std::string, CurveSet> families;
+  for (std::size_t i = 0; i < c.curves.size(); ++i) {
+    const Configuration& configuration = c.curves[i].configuration;
     if (configuration.draft_length) families[configuration.family].push_back(i);
   }
   for (const double level : c.levels) {
     for (const auto& [family, members] : families) {
-      const auto best = leader_at(c.contenders, members, c.merit, level);
+      const auto best = best_curve_at(c.curves, members, c.objective, level);
       if (best && members.size() > 1) c.best_drafts.push_back({level, *best});
     }
   }
 }
 
+std::int64_t runs_without_e2e(const Configuration& c, const FrontierRule& rule) {
+  if (!rule.needs_e2e()) return 0;
+  return std::ranges::count_if(c.measurements,
+                               [](const Measurement& m) { return !m.e2e_interactivity; });
+}
+
+std::vector<std::string> warnings_about(const Configuration& c, const FrontierRule& rule,
+                                        bool no_frontier) {
+  std::vector<std::string> warnings = c.warnings;
+  std::vector<std::string> mixed;
+  for (const auto& [setting, values] : c.deployment) {
+    if (values.size() < 2) continue;
+    mixed.push_back(fmt::format("{} ({})", setting,
+                                printable(fmt::format("{}", fmt::join(values, ", ")), 120)));
+  }
+  if (!mixed.empty()) {
+    warnings.push_back(
+        fmt::format("its curve joins runs that differ in {}", fmt::join(mixed, ", ")));
+  }
+  if (const std::int64_t lacking = runs_without_e2e(c, rule); lacking > 0) {
+    warnings.push_back(
+        fmt::format("its input lacks E2E normalized interactivity for {} of {}, which cannot be on "
+                    "the frontier",
+                    count_text(lacking, "run"), c.measurements.size()));
+  } else if (no_frontier && !c.measurements.empty()) {
+    warnings.emplace_back("none of its runs is on both frontiers");
+  }
+  return warnings;
+}
+
 void warn_of_differences(Comparison& c) {
-  // Of each setting, the first contender to have each value.
+  // Of each setting, the first curve to have each value.
   std::map<std::string, std::map<std::string, std::string>> holders;
   std::set<bool> simulated;
   std::string without_chips;
-  for (const Contender& contender : c.contenders) {
-    simulated.insert(contender.configuration.simulated);
-    if (contender.configuration.chips == 0) without_chips += ", " + contender.name();
-    for (const auto& [setting, values] : contender.configuration.settings) {
-      for (const std::string& value : values) holders[setting].emplace(value, contender.name());
+  for (const Curve& curve : c.curves) {
+    simulated.insert(curve.configuration.simulated);
+    if (curve.configuration.chips == 0) without_chips += ", " + curve.name();
+    for (const auto& [setting, values] : curve.configuration.settings) {
+      for (const std::string& value : values) holders[setting].emplace(value, curve.name());
     }
   }
   for (const auto& [setting, values] : holders) {
@@ -167,13 +201,14 @@ void warn_of_differences(Comparison& c) {
       without_chips.substr(2)));
 }
 
-Merit fairest_merit(const Contenders& all) {
+Objective default_objective(const Curves& all) {
   std::set<std::optional<double>> prices;
-  for (const Contender& c : all) prices.insert(c.configuration.usd_per_chip_hour);
-  return prices.size() > 1 && !prices.contains(std::nullopt) ? Merit::per_dollar : Merit::per_chip;
+  for (const Curve& c : all) prices.insert(c.configuration.usd_per_chip_hour);
+  return prices.size() > 1 && !prices.contains(std::nullopt) ? Objective::per_dollar
+                                                             : Objective::per_chip;
 }
 
-std::size_t contender_named(const Contenders& all, const std::string& name) {
+std::size_t curve_index(const Curves& all, const std::string& name) {
   std::string names;
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (name.empty() || all[i].name() == name) return i;
@@ -189,11 +224,11 @@ std::vector<std::pair<std::size_t, std::size_t>> gated_pairs(const Comparison& c
   std::vector<std::pair<std::size_t, std::size_t>> with_baseline;
   std::map<std::string, std::size_t> first_of_name;
   const auto own_name = [&](std::size_t i) {
-    const std::string& name = c.contenders[i].name();
+    const std::string& name = c.curves[i].name();
     return name.substr(name.find(": ") + 1);
   };
   first_of_name[own_name(c.baseline)] = c.baseline;
-  for (std::size_t i = 0; i < c.contenders.size(); ++i) {
+  for (std::size_t i = 0; i < c.curves.size(); ++i) {
     const std::size_t first = first_of_name.emplace(own_name(i), i).first->second;
     if (first != i) namesakes.emplace_back(first, i);
     if (i != c.baseline) with_baseline.emplace_back(c.baseline, i);
@@ -203,13 +238,13 @@ std::vector<std::pair<std::size_t, std::size_t>> gated_pairs(const Comparison& c
 
 std::optional<std::string> regression(const Comparison& c, std::size_t old, std::size_t now,
                                       double tolerance) {
-  const Contender& base = c.contenders[old];
-  const Contender& next = c.contenders[now];
+  const Curve& base = c.curves[old];
+  const Curve& next = c.curves[now];
   std::vector<double> levels = c.levels;
   std::erase_if(levels, [&](double level) { return !base.frontier.reaches(level); });
   if (const Interval shared = shared_range(base, next); !c.levels_given) {
     const double nearest = std::clamp(shared.low, base.frontier.slowest(), base.frontier.fastest());
-    levels = probes_between(c.contenders, {old, now}, nearest, std::max(nearest, shared.high));
+    levels = probes_between(c.curves, {old, now}, nearest, std::max(nearest, shared.high));
   }
   if (levels.empty()) {
     throw InputError{printable(base.name()) + " reaches none of the interactivities of --at",
@@ -235,30 +270,34 @@ std::optional<std::string> regression(const Comparison& c, std::size_t old, std:
 }  // namespace
 
 Comparison compare(std::vector<Configuration> configurations, std::vector<double> levels,
-                   const std::string& baseline) {
-  Comparison c{.levels_given = !levels.empty()};
+                   const std::string& baseline, const FrontierRule& rule) {
+  Comparison c{.rule = rule, .levels_given = !levels.empty()};
   Interval range{HUGE_VAL, 0};
   for (Configuration& next : configurations) {
-    for (const auto& warning : next.warnings)
+    const std::vector<Measurement> runs = frontier_runs(next.measurements, rule);
+    for (const auto& warning : warnings_about(next, rule, runs.empty())) {
       c.warnings.push_back(next.name + ": " + warning + ".");
-    if (next.measurements.empty()) {
+    }
+    if (runs.empty()) {
       c.without_runs.push_back(std::move(next));
       continue;
     }
-    Frontier frontier{next.measurements};
+    Frontier frontier{runs};
     range = {std::min(range.low, frontier.slowest()), std::max(range.high, frontier.fastest())};
-    c.contenders.push_back({std::move(next), std::move(frontier)});
+    c.curves.push_back({std::move(next), std::move(frontier)});
   }
-  if (c.contenders.empty()) {
+  if (c.curves.empty()) {
     throw InputError{"there is no run to compare",
-                     c.warnings.empty() ? "Give finished runs." : printable(c.warnings.front())};
+                     c.warnings.empty()
+                         ? "Give finished runs."
+                         : printable(fmt::format("{}", fmt::join(c.warnings, " ")), 1000)};
   }
-  c.baseline = contender_named(c.contenders, baseline);
-  c.levels = c.levels_given ? std::move(levels) : round_levels(contested_range(c.contenders));
-  c.merit = fairest_merit(c.contenders);
-  ContenderSet all(c.contenders.size());
+  c.baseline = curve_index(c.curves, baseline);
+  c.levels = c.levels_given ? std::move(levels) : round_levels(overlap_range(c.curves));
+  c.objective = default_objective(c.curves);
+  CurveSet all(c.curves.size());
   std::iota(all.begin(), all.end(), 0);
-  c.leads = leads_between(c.contenders, all, c.merit, range.low, range.high);
+  c.best_ranges = best_ranges_between(c.curves, all, c.objective, range.low, range.high);
   for (const std::size_t a : all) {
     for (std::size_t b = a + 1; b < all.size(); ++b) {
       if (all.size() <= kMostForAllPairs || a == c.baseline || b == c.baseline)
@@ -271,22 +310,29 @@ Comparison compare(std::vector<Configuration> configurations, std::vector<double
 }
 
 std::vector<std::string> regressions(const Comparison& c, double tolerance) {
-  if (c.contenders.size() + c.without_runs.size() < 2) {
+  if (c.curves.size() + c.without_runs.size() < 2) {
     throw InputError{"--fail-if-worse needs two configurations",
                      "Give the baseline first, then what to check against it."};
   }
   std::vector<std::string> found;
   found.reserve(c.without_runs.size());
   for (const auto& failed : c.without_runs) found.push_back(failed.name + " has no usable run.");
+  // What is left of a curve says nothing of the loads at which its runs failed.
+  for (const Curve& curve : c.curves) {
+    const Configuration& of = curve.configuration;
+    const auto missing = std::ssize(of.left_out) + runs_without_e2e(of, c.rule);
+    if (missing > 0)
+      found.push_back(fmt::format("{} has {} left out.", of.name, count_text(missing, "run")));
+  }
   const auto pairs = gated_pairs(c);
   std::set<std::size_t> checked;
   for (const auto& [old, now] : pairs) {
     checked.insert({old, now});
     if (auto sentence = regression(c, old, now, tolerance)) found.push_back(std::move(*sentence));
   }
-  for (std::size_t i = 0; i < c.contenders.size() && !pairs.empty(); ++i) {
-    const Configuration& old = c.contenders[i].configuration;
-    if (old.input == c.contenders[c.baseline].configuration.input && !checked.contains(i)) {
+  for (std::size_t i = 0; i < c.curves.size() && !pairs.empty(); ++i) {
+    const Configuration& old = c.curves[i].configuration;
+    if (old.input == c.curves[c.baseline].configuration.input && !checked.contains(i)) {
       found.push_back(old.name + " is missing from the later results.");
     }
   }

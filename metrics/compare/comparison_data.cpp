@@ -9,11 +9,11 @@
 namespace reprise {
 namespace {
 
-const char* merit_key(Merit merit) {
-  return merit == Merit::per_chip ? "tokens_per_s_per_chip" : "tokens_per_dollar";
+const char* objective_key(Objective objective) {
+  return objective == Objective::per_chip ? "tokens_per_s_per_chip" : "tokens_per_dollar";
 }
 
-Json ratio_json(const Contender& c, const Contender& base, double level) {
+Json ratio_json(const Curve& c, const Curve& base, double level) {
   if (!c.frontier.reaches(level) || !base.frontier.reaches(level)) return nullptr;
   const double per_chip = c.frontier.throughput_near(level) / base.frontier.throughput_near(level);
   Json json{{"throughput", per_chip}, {"price", nullptr}, {"tokens_per_dollar", nullptr}};
@@ -25,7 +25,7 @@ Json ratio_json(const Contender& c, const Contender& base, double level) {
   return json;
 }
 
-Json reading_json(const Contender& c, const Contender& base, double level) {
+Json reading_json(const Curve& c, const Curve& base, double level) {
   const std::optional<Measurement> m = c.frontier.at(level);
   if (!m) return nullptr;
   const auto with = [&](const std::optional<double>& rate, double (*formula)(double, double)) {
@@ -52,65 +52,73 @@ Json level_json(const Comparison& c, double level) {
   // 70, not 70.0.
   const bool whole = level == std::floor(level) && level < 1e15;
   Json json{{"interactivity", whole ? Json(static_cast<std::int64_t>(level)) : Json(level)}};
-  for (const Contender& contender : c.contenders) {
-    json["configs"][contender.name()] = reading_json(contender, c.contenders[c.baseline], level);
+  for (const Curve& curve : c.curves) {
+    json["configs"][curve.name()] = reading_json(curve, c.curves[c.baseline], level);
   }
   for (const Configuration& failed : c.without_runs) json["configs"][failed.name] = nullptr;
   for (const BestDraft& best : c.best_drafts) {
     if (best.interactivity != level) continue;
-    const Configuration& winner = c.contenders[best.contender].configuration;
+    const Configuration& winner = c.curves[best.curve].configuration;
     json["best_draft_lengths"].push_back(
         {{"config", winner.name}, {"draft_length", *winner.draft_length}});
   }
   return json;
 }
 
-Json contender_json(const Contender& contender) {
-  Json json = configuration_json(contender.configuration);
-  json["frontier"] = configuration_json({.measurements = contender.frontier.points()})["points"];
+Json curve_json(const Curve& curve, Axis axis) {
+  Json json = configuration_json(curve.configuration);
+  json["frontier"] =
+      configuration_json({.measurements = on_axis(curve.frontier.points(), axis)})["points"];
   return json;
 }
 
 }  // namespace
 
+std::string axis_key(Axis axis) {
+  return axis == Axis::interactivity ? "p90_interactivity" : "p90_e2e_interactivity";
+}
+
 Json comparison_json(const Comparison& c) {
-  const auto name = [&](std::size_t i) { return c.contenders[i].name(); };
+  const auto name = [&](std::size_t i) { return c.curves[i].name(); };
   Json json{{"at", Json::array()},
+            {"axis", axis_key(c.rule.axis)},
+            {"e2e_frontier", c.rule.also_on_e2e},
             {"baseline", name(c.baseline)},
             {"best", Json::array()},
             {"crossovers", Json::array()},
             {"warnings", c.warnings}};
   for (const double level : c.levels) json["at"].push_back(level_json(c, level));
-  for (const Lead& lead : c.leads) {
-    json["best"].push_back({{"from", lead.from},
-                            {"to", lead.to},
-                            {"config", name(lead.contender)},
-                            {"by", merit_key(c.merit)}});
+  for (const BestRange& range : c.best_ranges) {
+    json["best"].push_back({{"from", range.from},
+                            {"to", range.to},
+                            {"config", name(range.curve)},
+                            {"by", objective_key(c.objective)}});
   }
   for (const Crossover& crossing : c.crossovers) {
     json["crossovers"].push_back({{"interactivity", crossing.interactivity},
-                                  {"by", merit_key(crossing.merit)},
+                                  {"by", objective_key(crossing.objective)},
                                   {"ahead_below", name(crossing.ahead_below)},
                                   {"ahead_above", name(crossing.ahead_above)}});
   }
-  for (const Contender& one : c.contenders) json["configurations"].push_back(contender_json(one));
+  for (const Curve& one : c.curves) json["configurations"].push_back(curve_json(one, c.rule.axis));
   for (const auto& one : c.without_runs) json["configurations"].push_back(configuration_json(one));
   return json;
 }
 
 std::string comparison_csv(const Comparison& c) {
   std::string out =
-      "config,p90_interactivity,tokens_per_s_per_chip,usd_per_chip_hour,usd_per_million_tokens,"
+      "config," + axis_key(c.rule.axis) +
+      ",tokens_per_s_per_chip,usd_per_chip_hour,usd_per_million_tokens,"
       "tokens_per_dollar,tokens_per_s_per_mw,p90_ttft_s,cached_share,tokens_per_s_per_chip_low,"
       "tokens_per_s_per_chip_high,throughput_ratio,price_ratio,tokens_per_dollar_ratio,status\n";
   for (const double level : c.levels) {
-    for (const Contender& contender : c.contenders) {
-      const Json reading = reading_json(contender, c.contenders[c.baseline], level);
+    for (const Curve& curve : c.curves) {
+      const Json reading = reading_json(curve, c.curves[c.baseline], level);
       const auto at = [&](const char* path) { return number_at(reading, path); };
       const auto range = interval_at(reading, "tokens_per_s_per_chip_interval");
-      out += fmt::format("{},{}", csv_cell(printable(contender.name())), level);
+      out += fmt::format("{},{}", csv_cell(printable(curve.name())), level);
       for (const std::optional<double>& value :
-           {at("tokens_per_s_per_chip"), contender.configuration.usd_per_chip_hour,
+           {at("tokens_per_s_per_chip"), curve.configuration.usd_per_chip_hour,
             at("usd_per_million_tokens"), at("tokens_per_dollar"), at("tokens_per_s_per_mw"),
             at("p90_ttft_s"), at("cached_share"), range ? std::optional{range->low} : std::nullopt,
             range ? std::optional{range->high} : std::nullopt, at("ratio_to_baseline/throughput"),
@@ -142,7 +150,10 @@ Comparison load_comparison(const Path& folder) {
   for (const Json& level : field_at(json, "at")) {
     if (const auto value = number_at(level, "interactivity")) levels.push_back(*value);
   }
-  return compare(std::move(configurations), levels, text_at(json, "baseline"));
+  const bool e2e = text_at(json, "axis") == axis_key(Axis::e2e_interactivity);
+  return compare(std::move(configurations), levels, text_at(json, "baseline"),
+                 {e2e ? Axis::e2e_interactivity : Axis::interactivity,
+                  field_at(json, "e2e_frontier") == true});
 }
 
 }  // namespace reprise

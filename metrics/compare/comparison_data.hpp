@@ -10,6 +10,9 @@ namespace reprise {
 
 inline constexpr const char* kComparisonFile = "comparison.json";
 
+// Its name in JSON, in CSV and for --axis.
+std::string axis_key(Axis axis);
+
 Json comparison_json(const Comparison& comparison);
 
 // A row for each level and configuration.

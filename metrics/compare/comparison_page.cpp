@@ -26,16 +26,26 @@ std::string figure_or_blank(const std::optional<double>& value) {
 
 std::string level_text(double level) { return fmt::format("{:.6g}", level); }
 
-const char* merit_words(Merit merit) {
-  return merit == Merit::per_chip ? "tokens/s per chip" : "tokens per dollar";
+bool on_e2e_axis(const Comparison& c) { return c.rule.axis == Axis::e2e_interactivity; }
+
+// So that no reader takes one kind of frontier for another.
+const char* rule_sentence(const Comparison& c) {
+  if (on_e2e_axis(c)) {
+    return " Speeds are E2E normalized interactivity, which counts the wait for the first token.";
+  }
+  return c.rule.also_on_e2e ? " Only runs on the E2E frontier count." : "";
 }
 
-double million_tokens_per_usd(const Contender& c, double level) {
+const char* objective_words(Objective objective) {
+  return objective == Objective::per_chip ? "tokens/s per chip" : "tokens per dollar";
+}
+
+double million_tokens_per_usd(const Curve& c, double level) {
   return tokens_per_usd(c.frontier.throughput_near(level), *c.configuration.usd_per_chip_hour) /
          1e6;
 }
 
-std::vector<std::string> reading_row(const Contender& c, double level) {
+std::vector<std::string> reading_row(const Curve& c, double level) {
   const std::optional<Measurement> m = c.frontier.at(level);
   if (!m) return {c.name(), "unreachable"};
   const auto& price = c.configuration.usd_per_chip_hour;
@@ -52,7 +62,7 @@ std::vector<std::string> reading_row(const Contender& c, double level) {
 }
 
 // "a against b: 10.2x per chip at $3.61 against $2.31 (1.56x the price) is 6.5x per dollar."
-std::string ratio_sentence(const Contender& c, const Contender& base, double level) {
+std::string ratio_sentence(const Curve& c, const Curve& base, double level) {
   const std::optional<Measurement> mine = c.frontier.at(level);
   const std::optional<Measurement> theirs = base.frontier.at(level);
   if (&c == &base || !mine || !theirs) return "";
@@ -76,17 +86,18 @@ std::string ratio_sentence(const Contender& c, const Contender& base, double lev
 }
 
 void add_level(page::Page& out, const Comparison& c, double level) {
-  page::Table table{.title = fmt::format("At {} tokens/s per user (P90)", level_text(level)),
+  page::Table table{.title = fmt::format("At {} tokens/s per user (P90{})", level_text(level),
+                                         on_e2e_axis(c) ? ", E2E" : ""),
                     .rows = {{"Configuration", "tokens/s/chip", "95% interval", "$/M tokens",
                               "M tokens/$", "M tokens/s/MW", "P90 TTFT s", "cached"}}};
-  for (const Contender& contender : c.contenders) {
-    table.rows.push_back(reading_row(contender, level));
-    const std::string ratio = ratio_sentence(contender, c.contenders[c.baseline], level);
+  for (const Curve& curve : c.curves) {
+    table.rows.push_back(reading_row(curve, level));
+    const std::string ratio = ratio_sentence(curve, c.curves[c.baseline], level);
     if (!ratio.empty()) table.notes.push_back(ratio);
   }
   for (const BestDraft& best : c.best_drafts) {
     if (best.interactivity != level) continue;
-    const Contender& winner = c.contenders[best.contender];
+    const Curve& winner = c.curves[best.curve];
     const int length = *winner.configuration.draft_length;
     table.notes.push_back(fmt::format(
         "Best draft length: {} ({}{}).", length == 0 ? "none" : std::to_string(length),
@@ -97,9 +108,9 @@ void add_level(page::Page& out, const Comparison& c, double level) {
 }
 
 std::string comparison_answer(const Comparison& c) {
-  const Contender& first = c.contenders[c.leads.front().contender];
-  const std::string range = digits_range_text(c.leads.front().from, c.leads.back().to);
-  if (c.contenders.size() == 1) {
+  const Curve& first = c.curves[c.best_ranges.front().curve];
+  const std::string range = digits_range_text(c.best_ranges.front().from, c.best_ranges.back().to);
+  if (c.curves.size() == 1) {
     return fmt::format("{} gives {} tokens/s per chip at {} tokens/s per user.", first.name(),
                        digits_range_text(first.frontier.points().front().throughput,
                                          first.frontier.points().back().throughput),
@@ -109,18 +120,19 @@ std::string comparison_answer(const Comparison& c) {
     return "The curves share no interactivity, so they cannot be compared at an equal one. "
            "Measure more concurrencies, or join runs into a curve with NAME=PATH.";
   }
-  std::string out = fmt::format("The most {}: {} up to {} tokens/s per user", merit_words(c.merit),
-                                first.name(), digits_text(c.leads[0].to));
-  for (std::size_t i = 1; i < c.leads.size(); ++i) {
-    out += fmt::format(", then {} up to {}", c.contenders[c.leads[i].contender].name(),
-                       digits_text(c.leads[i].to));
+  std::string out =
+      fmt::format("The most {}: {} up to {} tokens/s per user", objective_words(c.objective),
+                  first.name(), digits_text(c.best_ranges[0].to));
+  for (std::size_t i = 1; i < c.best_ranges.size(); ++i) {
+    out += fmt::format(", then {} up to {}", c.curves[c.best_ranges[i].curve].name(),
+                       digits_text(c.best_ranges[i].to));
   }
   return out + ".";
 }
 
 using ChartValue = std::function<std::optional<double>(const Configuration&, const Measurement&)>;
 
-page::Series spline_series(const Contender& c, const ChartValue& value) {
+page::Series spline_series(const Curve& c, const ChartValue& value) {
   constexpr int kSteps = 100;
   page::Series series{c.name(), page::Mark::line};
   for (int i = 0; i <= kSteps && c.frontier.points().size() > 1; ++i) {
@@ -135,12 +147,13 @@ page::Series spline_series(const Contender& c, const ChartValue& value) {
 // Runs on the frontier are dots, and the others rings.
 page::Chart frontier_chart(const Comparison& c, page::Chart chart, const ChartValue& value,
                            bool error_bars = false) {
-  chart.x = {"P90 interactivity", "tokens/s per user"};
-  for (const Contender& contender : c.contenders) {
-    page::Series dots{contender.name(), page::Mark::dots};
-    page::Series rings{contender.name(), page::Mark::rings};
-    for (const Measurement& m : contender.configuration.measurements) {
-      const std::optional<double> y = value(contender.configuration, m);
+  chart.x = {on_e2e_axis(c) ? "P90 E2E normalized interactivity" : "P90 interactivity",
+             "tokens/s per user"};
+  for (const Curve& curve : c.curves) {
+    page::Series dots{curve.name(), page::Mark::dots};
+    page::Series rings{curve.name(), page::Mark::rings};
+    for (const Measurement& m : on_axis(curve.configuration.measurements, c.rule.axis)) {
+      const std::optional<double> y = value(curve.configuration, m);
       if (!y) continue;
       page::Point point{m.interactivity, *y,
                         m.lanes ? fmt::format("concurrency {}", *m.lanes) : ""};
@@ -148,13 +161,13 @@ page::Chart frontier_chart(const Comparison& c, page::Chart chart, const ChartVa
         point.low = m.throughput_interval->low;
         point.high = m.throughput_interval->high;
       }
-      const auto& front = contender.frontier.points();
+      const auto& front = curve.frontier.points();
       const bool on_frontier = std::any_of(front.begin(), front.end(), [&](const Measurement& f) {
         return f.interactivity == m.interactivity && f.throughput == m.throughput;
       });
       (on_frontier ? dots : rings).points.push_back(point);
     }
-    chart.series.insert(chart.series.end(), {dots, rings, spline_series(contender, value)});
+    chart.series.insert(chart.series.end(), {dots, rings, spline_series(curve, value)});
   }
   return chart;
 }
@@ -164,9 +177,10 @@ void add_frontier_charts(page::Page& out, const Comparison& c) {
                          .caption = "Cached tokens count. Rings are runs off the frontier.",
                          .y = {"Throughput", "tokens/s per chip"}};
   page::Chart cost{.title = "Cost", .y = {"Cost", "$ per million tokens", true}};
-  for (std::size_t i = 1; i < c.leads.size(); ++i) {
-    const double at = c.leads[i].from;
-    (c.merit == Merit::per_chip ? throughput : cost).bands.push_back({at, at, digits_text(at)});
+  for (std::size_t i = 1; i < c.best_ranges.size(); ++i) {
+    const double at = c.best_ranges[i].from;
+    (c.objective == Objective::per_chip ? throughput : cost)
+        .bands.push_back({at, at, digits_text(at)});
   }
   out.parts.emplace_back(frontier_chart(
       c, throughput, [](const auto&, const Measurement& m) { return m.throughput; }, true));
@@ -174,12 +188,12 @@ void add_frontier_charts(page::Page& out, const Comparison& c) {
     const auto& price = of.usd_per_chip_hour;
     return price ? std::optional{usd_per_million_tokens(m.throughput, *price)} : std::nullopt;
   }));
-  out.parts.emplace_back(
-      frontier_chart(c,
-                     {.title = "Time to first token",
-                      .caption = "Equal interactivity says nothing of the wait.",
-                      .y = {"P90 TTFT", "s", true}},
-                     [](const auto&, const Measurement& m) { return m.ttft_s; }));
+  out.parts.emplace_back(frontier_chart(
+      c,
+      {.title = "Time to first token",
+       .caption = on_e2e_axis(c) ? "" : "Equal interactivity says nothing of the wait.",
+       .y = {"P90 TTFT", "s", true}},
+      [](const auto&, const Measurement& m) { return m.ttft_s; }));
   out.parts.emplace_back(frontier_chart(
       c, {.title = "Cached tokens", .y = {"Share of all tokens", "%"}},
       [](const auto&, const Measurement& m) {
@@ -192,22 +206,22 @@ page::Table crossover_table(const Comparison& c) {
                     .rows = {{"tokens/s per user", "in", "ahead below", "ahead above"}},
                     .numbers = false};
   for (const Crossover& crossing : c.crossovers) {
-    table.rows.push_back({digits_text(crossing.interactivity), merit_words(crossing.merit),
-                          c.contenders[crossing.ahead_below].name(),
-                          c.contenders[crossing.ahead_above].name()});
+    table.rows.push_back({digits_text(crossing.interactivity), objective_words(crossing.objective),
+                          c.curves[crossing.ahead_below].name(),
+                          c.curves[crossing.ahead_above].name()});
   }
   return table;
 }
 
 page::Table frontier_table(const Comparison& c) {
   page::Table table{.title = "Pareto frontiers",
-                    .rows = {{"Configuration", "concurrency", "P90 tokens/s/user", "tokens/s/chip",
-                              "P90 TTFT s", "cached"}}};
-  for (const Contender& contender : c.contenders) {
-    for (const Measurement& m : contender.frontier.points()) {
-      table.rows.push_back({contender.name(), m.lanes ? level_text(*m.lanes) : "",
-                            digits_text(m.interactivity), digits_text(m.throughput),
-                            figure_or_blank(m.ttft_s),
+                    .rows = {{"Configuration", "concurrency", "P90 tokens/s/user", "P90 E2E",
+                              "tokens/s/chip", "P90 TTFT s", "cached"}}};
+  for (const Curve& curve : c.curves) {
+    for (const Measurement& m : on_axis(curve.frontier.points(), c.rule.axis)) {
+      table.rows.push_back({curve.name(), m.lanes ? level_text(*m.lanes) : "",
+                            digits_text(m.interactivity), figure_or_blank(m.e2e_interactivity),
+                            digits_text(m.throughput), figure_or_blank(m.ttft_s),
                             m.cached_share ? share_text(*m.cached_share) : ""});
     }
   }
@@ -218,8 +232,8 @@ page::Table assumption_table(const Comparison& c) {
   page::Table table{
       .title = "Configurations",
       .rows = {{"Configuration", "runs", "chip", "per chip-hour", "kW", "price from"}}};
-  for (const Contender& contender : c.contenders) {
-    const Configuration& of = contender.configuration;
+  for (const Curve& curve : c.curves) {
+    const Configuration& of = curve.configuration;
     const auto& price = of.usd_per_chip_hour;
     table.rows.push_back({of.name, std::to_string(of.measurements.size()), of.hardware,
                           price ? price_text(*price) : "",
@@ -244,8 +258,8 @@ page::Table without_empty_columns(page::Table table) {
 page::Page comparison_page(const Comparison& c, bool list_frontiers) {
   page::Page out{
       .title = "Comparison at equal interactivity",
-      .answer = comparison_answer(c),
-      .simulated = std::all_of(c.contenders.begin(), c.contenders.end(),
+      .answer = comparison_answer(c) + rule_sentence(c),
+      .simulated = std::all_of(c.curves.begin(), c.curves.end(),
                                [](const auto& one) { return one.configuration.simulated; }),
       .warnings = c.warnings};
   add_frontier_charts(out, c);

@@ -9,6 +9,7 @@
 
 #include "base/json.hpp"
 #include "base/statistics.hpp"
+#include "metrics/summary/validity.hpp"
 
 namespace reprise {
 
@@ -25,7 +26,19 @@ struct Measurement {
   std::optional<double> ttft_s;        // P90.
   std::optional<double> cached_share;  // Of all tokens, output too.
   std::optional<double> lanes;
+  std::optional<double> e2e_interactivity;  // 1 / P90 of request latency per output token.
+  std::optional<Interval> e2e_interactivity_interval;
 };
+
+// The requests of a run that another tool made, as its file gives them.
+struct ImportedCounts {
+  double successes = 0;
+  double errors = 0;
+  double overflows = 0;
+};
+
+// The values seen of each setting.
+using SettingValues = std::map<std::string, std::vector<std::string>>;
 
 struct Configuration {
   std::string name;
@@ -43,14 +56,23 @@ struct Configuration {
 
   bool simulated = false;
   std::vector<Measurement> measurements;
-  // The values seen of each setting that should be the same in all runs that are compared.
-  std::map<std::string, std::vector<std::string>> settings;
+  std::vector<std::string> left_out;  // The names of runs. A warning gives each one's reason.
+  SettingValues settings;             // These should be the same in all runs that are compared.
+  SettingValues deployment;           // These should be the same within a configuration.
   std::vector<std::string> warnings;
 
   void note_setting(const std::string& setting, const std::string& value);
+  void note_deployment(const std::string& setting, const std::string& value);
+
+  void leave_out(const std::string& run_name, const std::string& reason);
+  void leave_out(const std::string& run_name, const std::vector<InvalidReason>& reasons);
+  // Whether an imported run may join the curve, by its counts and the reasons that its own file
+  // states. If not, it is left out.
+  bool admit(const std::string& run_name, const ImportedCounts& counts,
+             std::vector<InvalidReason> stated = {});
 };
 
-// Adds one of our runs, unless it is no fair point of a curve; then it adds a warning.
+// Adds one of our runs, or leaves it out if it is not usable.
 void add_run(Configuration& configuration, const Summary& summary, const std::string& run_name);
 
 // A sentence if the server's counters do not confirm the acceptance length it was told to force.

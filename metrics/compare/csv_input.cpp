@@ -10,6 +10,7 @@ namespace reprise {
 namespace {
 
 const char* const kSpeedColumn = "p90_interactivity";
+const char* const kE2eColumn = "p90_e2e_interactivity";
 const char* const kThroughputColumn = "tokens_per_s_per_chip";
 
 std::optional<double> positive_cell(const Spreadsheet& sheet, const Spreadsheet::Row& row,
@@ -34,7 +35,34 @@ void take_property(std::optional<T>& to, std::optional<double> cell, const std::
   to = static_cast<T>(*cell);
 }
 
-void add_csv_row(Configuration& c, const Spreadsheet& sheet, const Spreadsheet::Row& row) {
+// Leaves the run out if the row's counts, or its column "valid", show that it is not.
+bool admit_csv_row(Configuration& c, const Spreadsheet& sheet, const Spreadsheet::Row& row) {
+  const auto count = [&](std::initializer_list<const char*> columns) -> std::optional<double> {
+    for (const char* column : columns) {
+      if (const auto value = sheet.number(row, column)) return value;
+    }
+    return std::nullopt;
+  };
+  const std::string name = fmt::format("the run of line {}", row.line);
+  const std::string valid = lower_case(sheet.text(row, "valid"));
+  if (valid == "false" || valid == "no" || valid == "0") {
+    c.leave_out(name, "it is marked as not valid");
+    return false;
+  }
+  const auto total = count({"requests", "num_requests_total", "num_prompts"});
+  const auto successes = count({"successes", "num_requests_successful", "completed"});
+  const auto errors = count({"errors", "failed", "failures"});
+  const double overflows = count({"overflows"}).value_or(0);
+  if (!successes && !total) {
+    if (errors > 0) c.warnings.push_back(name + " had failures, and no column gives their share");
+    return true;
+  }
+  const double answered = total.value_or(0) - overflows;
+  const double good = successes.value_or(answered - errors.value_or(0));
+  return c.admit(name, {good, errors.value_or(answered - good), overflows});
+}
+
+void add_csv_run(Configuration& c, const Spreadsheet& sheet, const Spreadsheet::Row& row) {
   const auto needed = [&](const char* column) {
     if (const auto value = positive_cell(sheet, row, column)) return *value;
     throw InputError{sheet.where(row), fmt::format("{} is empty", column),
@@ -43,7 +71,19 @@ void add_csv_row(Configuration& c, const Spreadsheet& sheet, const Spreadsheet::
   c.measurements.push_back({.interactivity = needed(kSpeedColumn),
                             .throughput = needed(kThroughputColumn),
                             .ttft_s = sheet.number(row, "p90_ttft_s"),
-                            .lanes = sheet.number(row, "concurrency")});
+                            .lanes = sheet.number(row, "concurrency"),
+                            .e2e_interactivity = positive_cell(sheet, row, kE2eColumn)});
+  for (const char* column : {"model", "dataset", "isl", "osl"}) {
+    c.note_setting(column, sheet.text(row, column));
+  }
+  for (const char* column : {"hardware", "framework", "precision", "spec_decoding", "spec_method",
+                             "disagg", "tp", "ep"}) {
+    c.note_deployment(column, sheet.text(row, column));
+  }
+}
+
+void add_csv_row(Configuration& c, const Spreadsheet& sheet, const Spreadsheet::Row& row) {
+  if (admit_csv_row(c, sheet, row)) add_csv_run(c, sheet, row);
   const Where at = sheet.where(row);
   take_property(c.usd_per_chip_hour, positive_cell(sheet, row, "usd_per_chip_hour"),
                 "usd_per_chip_hour", at);
@@ -67,18 +107,25 @@ void warn_of_lookalikes(std::vector<Configuration>& all) {
 }  // namespace
 
 std::vector<Configuration> read_csv_configurations(const Path& file) {
-  const Spreadsheet sheet{
-      file,
-      {"config", kSpeedColumn, kThroughputColumn},
-      {kSpeedColumn, kThroughputColumn, "usd_per_chip_hour", "kw_per_chip", "p90_ttft_s"}};
+  const Spreadsheet sheet{file,
+                          {"config", kSpeedColumn, kThroughputColumn},
+                          {kSpeedColumn, kThroughputColumn, "usd_per_chip_hour", "kw_per_chip",
+                           "p90_ttft_s", kE2eColumn}};
   std::vector<Configuration> all;
   std::vector<std::string> warnings;
   std::map<std::string, std::string> spellings;  // As in a spreadsheet, case does not count.
   for (const Spreadsheet::Row& row : sheet.rows()) {
     const std::string name = sheet.text(row, "config");
     const std::string word = lower_case(name);
-    if ((sheet.text(row, kSpeedColumn).empty() && sheet.text(row, kThroughputColumn).empty()) ||
-        word == "total" || word == "grand total" || word == "sum" || word == "average") {
+    const bool blank =
+        sheet.text(row, kSpeedColumn).empty() && sheet.text(row, kThroughputColumn).empty();
+    // A run that failed has no figures either.
+    if (blank && spellings.contains(word)) {
+      configuration_named(all, spellings[word])
+          .leave_out(fmt::format("the run of line {}", row.line), "it has no figures");
+      continue;
+    }
+    if (blank || word == "total" || word == "grand total" || word == "sum" || word == "average") {
       warnings.push_back(sheet.where(row).text() + " is left out: it holds no run");
       continue;
     }
@@ -93,7 +140,7 @@ std::vector<Configuration> read_csv_configurations(const Path& file) {
     add_csv_row(configuration, sheet, row);
   }
   if (all.empty()) throw InputError{{file}, "no run below the header", "Add a row for each run."};
-  all.back().warnings = warnings;
+  all.back().warnings.insert(all.back().warnings.end(), warnings.begin(), warnings.end());
   warn_of_lookalikes(all);
   return all;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace reprise {
 namespace {
@@ -78,6 +79,30 @@ std::vector<Measurement> pareto_frontier(std::vector<Measurement> measurements) 
     frontier.push_back(next);
   }
   return frontier;
+}
+
+std::vector<Measurement> on_axis(std::vector<Measurement> measurements, Axis axis) {
+  if (axis == Axis::interactivity) return measurements;
+  std::erase_if(measurements, [](const Measurement& m) { return !m.e2e_interactivity; });
+  for (Measurement& m : measurements) {
+    m.e2e_interactivity = std::exchange(m.interactivity, m.e2e_interactivity.value_or(0));
+    std::swap(m.interactivity_interval, m.e2e_interactivity_interval);
+  }
+  return measurements;
+}
+
+// Each frontier is of all the runs: one that is off the E2E frontier still hides those it beats.
+std::vector<Measurement> frontier_runs(const std::vector<Measurement>& measurements,
+                                       const FrontierRule& rule) {
+  std::vector<Measurement> runs = pareto_frontier(on_axis(measurements, rule.axis));
+  if (!rule.also_on_e2e || rule.axis == Axis::e2e_interactivity) return runs;
+  const auto e2e = pareto_frontier(on_axis(measurements, Axis::e2e_interactivity));
+  std::erase_if(runs, [&](const Measurement& m) {
+    return std::ranges::none_of(e2e, [&](const Measurement& best) {
+      return best.interactivity == m.e2e_interactivity && best.throughput == m.throughput;
+    });
+  });
+  return runs;
 }
 
 Frontier::Frontier(const std::vector<Measurement>& measurements)

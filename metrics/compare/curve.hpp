@@ -1,6 +1,7 @@
 // The Pareto frontier of a configuration, and InferenceX's interpolation along it.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -25,6 +26,23 @@ class Spline {
 
 // The runs that no other run beats on both counts, by rising interactivity.
 std::vector<Measurement> pareto_frontier(std::vector<Measurement> measurements);
+
+enum class Axis : std::uint8_t { interactivity, e2e_interactivity };
+
+struct FrontierRule {
+  Axis axis = Axis::interactivity;
+  bool also_on_e2e = false;  // InferenceX's rule: a point must be on the E2E frontier too.
+
+  bool needs_e2e() const { return also_on_e2e || axis == Axis::e2e_interactivity; }
+};
+
+// The runs that have a figure on `axis`, with that figure as their `interactivity`. On the E2E axis
+// the two figures change places, so a second call gives the runs back.
+std::vector<Measurement> on_axis(std::vector<Measurement> measurements, Axis axis);
+
+// The runs that the rule puts on the frontier, as on_axis gives them. There may be none.
+std::vector<Measurement> frontier_runs(const std::vector<Measurement>& measurements,
+                                       const FrontierRule& rule);
 
 class Frontier {
  public:

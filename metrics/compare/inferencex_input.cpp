@@ -1,6 +1,8 @@
 // InferenceX's aggregate JSON, which is nested, and its published rows, which are flat.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <set>
 
 #include "base/json_fields.hpp"
@@ -30,11 +32,40 @@ std::optional<double> row_interactivity(const Json& row) {
   return stated || !flat ? stated : 1 / *flat;
 }
 
+bool row_is_disaggregated(const Json& row) { return lower_case(text_at(row, "disagg")) == "true"; }
+
 std::optional<double> row_cached_share(const Json& row, double throughput) {
   const auto input =
       row_figure(row, {"request_metrics/throughput/per_gpu/input_tput_tps", "input_tput_per_gpu"});
-  const auto hit = number_at(row, "server_metrics/cache/overall_cache_hit_rate");
+  auto hit = number_at(row, "server_metrics/cache/overall_cache_hit_rate");
+  // A decode worker counts each transferred prompt as a hit, so the workers' sum is (1 + h) / 2.
+  if (!hit || row_is_disaggregated(row)) {
+    hit = number_at(row, "server_metrics/cache/frontend_cache_hit_rate");
+  }
   return input && hit ? std::optional{*hit * *input / throughput} : std::nullopt;
+}
+
+// None if the row has no counts.
+std::optional<ImportedCounts> row_counts(const Json& row) {
+  const auto count = [&](const std::string& path) {
+    const auto value = number_at(row, path);
+    return value ? value : number_at(row, "metrics/" + path);
+  };
+  if (const auto completed = count("benchmark_outcome/completed")) {
+    return ImportedCounts{*completed, count("benchmark_outcome/failed").value_or(0)};
+  }
+  auto successes = count("request_accounting/records_profiled");
+  if (!successes) successes = count("num_requests_successful");
+  if (!successes) return std::nullopt;
+  const auto errors = count("request_accounting/records_error_dropped");
+  const auto dropped = count("request_accounting/records_dropped_total");
+  const auto warmup = count("request_accounting/records_warmup_dropped");
+  // A failed warmup request counts under both reasons, and is no failure of the window.
+  if (dropped && warmup) {
+    return ImportedCounts{*successes, std::max(errors.value_or(0), *dropped) - *warmup};
+  }
+  const double total = count("num_requests_total").value_or(0);
+  return ImportedCounts{*successes, errors.value_or(total - *successes - warmup.value_or(0))};
 }
 
 std::string row_hardware(const Json& row) {
@@ -50,25 +81,54 @@ std::string row_lengths(const Json& row) {
   return row_figure(row, {"isl"}) ? text_at(row, "isl") + "x" + text_at(row, "osl") : "agentic";
 }
 
+std::string row_speculation(const Json& row) {
+  const std::string method =
+      lower_case(text_at(row, row.contains("spec_decoding") ? "spec_decoding" : "spec_method"));
+  return method.empty() || method == "false" ? "none" : method;
+}
+
+// What tells configurations apart, beyond chip, framework and precision. "none" is never shown.
+std::array<std::string, 4> row_variant(const Json& row) {
+  return {row_speculation(row), row_is_disaggregated(row) ? "disagg" : "none", row_model(row),
+          row_lengths(row)};
+}
+
+// Any text or switch that is not particular to a run, and the numbers that lay out the server.
+bool is_deployment_field(const std::string& key, const Json& value) {
+  for (const char* own : {"id", "conc", "hw", "model", "run_url", "recipe_fingerprint"}) {
+    if (key == own) return false;
+  }
+  if (value.is_string() || value.is_boolean()) return true;
+  const std::string word = "_" + key;
+  return value.is_number() &&
+         std::ranges::any_of(
+             std::array{"_tp", "_ep", "_pp", "_dp", "_size", "_workers", "_dram_gb"},
+             [&](const char* end) { return word.ends_with(end); });
+}
+
 void add_inferencex_row(Configuration& c, const Json& row) {
+  const std::string name = "its row at concurrency " + text_at(row, "conc");
+  if (const auto counts = row_counts(row); counts && !c.admit(name, *counts)) return;
   const auto speed = row_interactivity(row);
   const auto throughput =
       row_figure(row, {"request_metrics/throughput/per_gpu/total_tput_tps", "tput_per_gpu"});
-  if (!speed || !throughput) {
-    c.warnings.push_back(fmt::format(
-        "its row at concurrency {} is left out: it has no P90 ITL or no throughput per GPU",
-        text_at(row, "conc")));
-    return;
-  }
+  if (!speed || !throughput) return c.leave_out(name, "it has no P90 ITL or no throughput per GPU");
   c.measurements.push_back(
       {.interactivity = *speed,
        .throughput = *throughput,
        .ttft_s = row_figure(row, {"request_metrics/latency/ttft/p90", "p90_ttft"}),
        .cached_share = row_cached_share(row, *throughput),
-       .lanes = number_at(row, "conc")});
+       .lanes = number_at(row, "conc"),
+       .e2e_interactivity = row_figure(
+           row, {"request_metrics/latency/e2e_norm_intvty/p90", "p90_e2e_norm_intvty"})});
   c.note_setting("model", row_model(row));
   c.note_setting("lengths", row_lengths(row));
   c.note_setting("dataset", text_at(row, "dataset/hf_dataset_name"));
+  for (const auto& item : row.items()) {
+    if (is_deployment_field(item.key(), item.value())) {
+      c.note_deployment(item.key(), text_at(row, item.key()));
+    }
+  }
 }
 
 }  // namespace
@@ -78,26 +138,28 @@ bool is_inferencex_row(const Json& json) {
 }
 
 std::vector<Configuration> read_inferencex_rows(const std::vector<Json>& rows) {
-  std::set<std::string> models;
-  std::set<std::string> lengths;
+  std::array<std::set<std::string>, 4> seen;
   for (const Json& row : rows) {
-    models.insert(row_model(row));
-    lengths.insert(row_lengths(row));
+    const auto variant = row_variant(row);
+    for (std::size_t i = 0; i < seen.size(); ++i) seen[i].insert(variant[i]);
   }
   std::vector<Configuration> all;
   for (const Json& row : rows) {
     const std::string chip = chip_named_in(row_hardware(row));
-    std::string name;
-    for (const std::string& word :
-         {chip.empty() ? row_hardware(row) : chip, text_at(row, "framework"),
-          text_at(row, "precision"), models.size() > 1 ? row_model(row) : "",
-          lengths.size() > 1 ? row_lengths(row) : ""}) {
-      if (!word.empty()) name.append(name.empty() ? "" : "-").append(word);
+    std::vector<std::string> words{chip.empty() ? row_hardware(row) : chip,
+                                   text_at(row, "framework"), text_at(row, "precision")};
+    const auto variant = row_variant(row);
+    for (std::size_t i = 0; i < seen.size(); ++i) {
+      if (seen[i].size() > 1 && variant[i] != "none") words.push_back(variant[i]);
     }
+    std::erase(words, "");
+    const std::string name = fmt::format("{}", fmt::join(words, "-"));
     Configuration& configuration = configuration_named(all, name.empty() ? "inferencex" : name);
     configuration.hardware = chip;
     configuration.chips = 1;
     configuration.per_chip = true;
+    // Unless the names show it, two inputs could differ in this unseen.
+    if (seen[0].size() == 1) configuration.note_setting("speculation", variant[0]);
     add_inferencex_row(configuration, row);
   }
   return all;

@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "base/error.hpp"
 #include "base/json_fields.hpp"
+#include "base/percentile.hpp"
 #include "metrics/summary/summary.hpp"
 
 namespace reprise {
@@ -15,7 +17,8 @@ namespace {
 constexpr std::size_t kMostConfigurations = 200;
 constexpr std::size_t kMostMeasurements = 2000;
 const char* const kWhatCompareTakes =
-    "Give folders of runs, InferenceX's aggregate JSON, or a CSV with the columns "
+    "Give folders of runs, InferenceX's aggregate JSON, results of vllm bench serve or SGLang's "
+    "bench_serving, or a CSV with the columns "
     "config,p90_interactivity,tokens_per_s_per_chip,usd_per_chip_hour.";
 
 // What one operand holds. InferenceX writes a file per run, so its rows wait for the other files.
@@ -24,15 +27,61 @@ struct ComparedInput {
   std::string path;
   std::vector<Configuration> configurations;
   std::vector<Json> rows;
+  std::string bench_load;  // Set if it is one file with one unnamed result of a bench script.
 };
 
-void take_json_input(ComparedInput& input, const Json& json, const Path& file) {
-  for (const Json& saved : field_at(json, "configurations")) {
-    input.configurations.push_back(configuration_from(saved, file));
+bool is_json_name(const Path& file) {
+  const std::string extension = lower_case(file.extension().string());
+  return extension == ".json" || extension == ".jsonl";
+}
+
+// One document, or one on each line, as the bench scripts append them. The second is its line.
+std::vector<std::pair<Json, std::size_t>> json_documents(const Path& file) {
+  std::string text = read_file(file);
+  // Python writes these, which are not JSON. SGLang's default request rate is one.
+  for (const char* word : {": Infinity", ": NaN"}) text = replaced(text, word, ": null");
+  std::vector<std::pair<Json, std::size_t>> documents;
+  if (Json whole = try_parse_json(text); !whole.is_discarded()) {
+    documents.emplace_back(std::move(whole), 0);
+    return documents;
   }
-  if (is_inferencex_row(json)) input.rows.push_back(json);
-  if (!json.is_array()) return;
-  std::copy_if(json.begin(), json.end(), std::back_inserter(input.rows), is_inferencex_row);
+  std::size_t number = 0;
+  for (const std::string& line : split(text, '\n')) {
+    ++number;
+    if (trimmed(line).empty()) continue;
+    Json json = try_parse_json(line);
+    if (json.is_discarded() && documents.empty()) break;
+    if (json.is_discarded()) {
+      throw InputError{{file, number}, "not valid JSON", "Restore the file, or delete this line."};
+    }
+    documents.emplace_back(std::move(json), number);
+  }
+  if (documents.empty()) documents.emplace_back(read_json_file(file), 0);  // Which names the fault.
+  return documents;
+}
+
+// `curve` names the results of a bench script that carry no label of their own.
+void take_json_input(ComparedInput& input, const Path& file, const std::string& curve) {
+  const auto take = [&](const Json& json, std::size_t line) {
+    if (is_inferencex_row(json)) {
+      input.rows.push_back(json);
+    } else if (is_bench_result(json)) {
+      std::string name = text_at(json, json.contains("tag") ? "tag" : "label");
+      const bool alone = name.empty() && input.configurations.empty() && file == input.path;
+      input.bench_load =
+          alone ? text_at(json, "max_concurrency") + "/" + text_at(json, "request_rate") : "";
+      add_bench_result(configuration_named(input.configurations, name.empty() ? curve : name), json,
+                       Where{file.filename(), line}.text());
+    }
+  };
+  for (const auto& [json, line] : json_documents(file)) {
+    for (const Json& saved : field_at(json, "configurations")) {
+      input.configurations.push_back(configuration_from(saved, file));
+    }
+    take(json, line);
+    if (!json.is_array()) continue;
+    for (const Json& element : json) take(element, line);
+  }
 }
 
 void take_folder_input(ComparedInput& input, const Path& folder) {
@@ -40,9 +89,9 @@ void take_folder_input(ComparedInput& input, const Path& folder) {
   if (!input.configurations.empty()) return;
   std::set<Path> files;
   for (const auto& entry : std::filesystem::directory_iterator{folder}) {
-    if (entry.path().extension() == ".json") files.insert(entry.path());
+    if (is_json_name(entry.path())) files.insert(entry.path());
   }
-  for (const Path& file : files) take_json_input(input, read_json_file(file), file);
+  for (const Path& file : files) take_json_input(input, file, canonical(folder).filename());
 }
 
 ComparedInput read_compared_input(const std::string& typed) {
@@ -55,8 +104,8 @@ ComparedInput read_compared_input(const std::string& typed) {
     take_folder_input(input, path);
   } else if (path.filename() == kSummaryFile) {
     take_folder_input(input, absolute(path).parent_path());
-  } else if (lower_case(path.extension().string()) == ".json") {
-    take_json_input(input, read_json_file(path), path);
+  } else if (is_json_name(path)) {
+    take_json_input(input, path, path.stem());
   } else {
     input.configurations = read_csv_configurations(path);
   }
@@ -80,6 +129,12 @@ void set_chips(Configuration& c, int chips) {
 }
 
 void merge_configuration(Configuration& into, Configuration from) {
+  for (const Configuration* part : {&into, &from}) {
+    into.note_deployment("hardware", part->hardware);
+    if (const auto& length = part->draft_length) {
+      into.note_deployment("draft length", std::to_string(*length));
+    }
+  }
   if (into.chips == 0 && from.chips > 0 && !into.per_chip) set_chips(into, from.chips);
   if (from.chips == 0 && into.chips > 0 && !from.per_chip) set_chips(from, into.chips);
   into.per_chip = into.per_chip || from.per_chip || into.chips != from.chips;
@@ -89,9 +144,31 @@ void merge_configuration(Configuration& into, Configuration from) {
   into.measurements.insert(into.measurements.end(), from.measurements.begin(),
                            from.measurements.end());
   into.warnings.insert(into.warnings.end(), from.warnings.begin(), from.warnings.end());
+  into.left_out.insert(into.left_out.end(), from.left_out.begin(), from.left_out.end());
   into.simulated = into.simulated || from.simulated;
   for (const auto& [setting, values] : from.settings) {
     for (const std::string& value : values) into.note_setting(setting, value);
+  }
+  for (const auto& [setting, values] : from.deployment) {
+    for (const std::string& value : values) into.note_deployment(setting, value);
+  }
+}
+
+// Files of one folder, each with one run at a load of its own, are the points of one curve.
+void join_bench_files(std::vector<ComparedInput>& inputs) {
+  std::map<Path, std::vector<ComparedInput*>> by_folder;
+  for (ComparedInput& input : inputs) {
+    if (input.label.empty() && !input.bench_load.empty()) {
+      by_folder[Path{input.path}.parent_path()].push_back(&input);
+    }
+  }
+  for (const auto& [folder, files] : by_folder) {
+    std::set<std::string> loads;
+    for (const ComparedInput* file : files) loads.insert(file->bench_load);
+    if (files.size() < 2 || loads.size() < files.size()) continue;
+    for (ComparedInput* file : files) {
+      file->label = folder.empty() ? std::filesystem::current_path().filename() : folder;
+    }
   }
 }
 
@@ -113,6 +190,7 @@ std::vector<ComparedInput> read_compared_inputs(const std::vector<std::string>& 
       input.configurations.push_back(std::move(c));
     }
   }
+  join_bench_files(inputs);
   return inputs;
 }
 
@@ -186,11 +264,23 @@ void apply_chips(std::vector<Configuration>& all, std::vector<Override<int>> cou
 
 }  // namespace
 
+std::optional<double> p90_of(std::vector<double> values) {
+  if (values.empty()) return std::nullopt;
+  std::ranges::sort(values);
+  return percentile(values, 0.9);
+}
+
+std::optional<double> inverse_of_p90(std::vector<double> seconds_per_token) {
+  const std::optional<double> seconds = p90_of(std::move(seconds_per_token));
+  return seconds > 0 ? std::optional{1 / *seconds} : std::nullopt;
+}
+
 Configuration& configuration_named(std::vector<Configuration>& all, const std::string& name) {
   const auto found =
       std::find_if(all.begin(), all.end(), [&](const Configuration& c) { return c.name == name; });
-  if (found == all.end() ? all.size() >= kMostConfigurations
-                         : found->measurements.size() >= kMostMeasurements) {
+  if (found == all.end()
+          ? all.size() >= kMostConfigurations
+          : found->measurements.size() + found->left_out.size() >= kMostMeasurements) {
     throw InputError{fmt::format("more than {} configurations, or more than {} runs of one",
                                  kMostConfigurations, kMostMeasurements),
                      "Compare fewer at a time."};

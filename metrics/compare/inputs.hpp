@@ -37,11 +37,15 @@ std::vector<Configuration> read_csv_configurations(const Path& file);
 std::vector<Configuration> read_run_folders(const Path& folder);
 std::vector<Configuration> read_inferencex_rows(const std::vector<Json>& rows);
 bool is_inferencex_row(const Json& json);
+bool is_bench_result(const Json& json);
+void add_bench_result(Configuration& c, const Json& result, const std::string& run_name);
+void add_reference_run(Configuration& c, const Path& folder, const std::string& run_name);
+
+// None without values.
+std::optional<double> p90_of(std::vector<double> values);
+std::optional<double> inverse_of_p90(std::vector<double> seconds_per_token);
 
 // The one of that name, which is added if it is new. Throws InputError past the limit.
 Configuration& configuration_named(std::vector<Configuration>& all, const std::string& name);
-
-// Why a run with these counts is no fair point of a curve, by InferenceX's rule.
-std::optional<std::string> too_many_failures(double successes, double failures);
 
 }  // namespace reprise

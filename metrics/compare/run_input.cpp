@@ -1,5 +1,5 @@
 // Folders of runs: ours, and the reference harness's.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
@@ -19,16 +19,6 @@ std::optional<Interval> per_chip(const std::optional<Interval>& interval, int ch
   return Interval{interval->low / chips, interval->high / chips};
 }
 
-std::optional<std::string> reason_to_leave_out(const Summary& summary) {
-  if (summary.partial()) return "it did not finish";
-  if (summary.exit_status() != 0) return "it failed";
-  if (!summary.headline.interactivity_p90.value || !summary.headline.total_tokens_per_s.value) {
-    return "it has no reply with a count of two or more tokens";
-  }
-  return too_many_failures(static_cast<double>(summary.counts.successes),
-                           static_cast<double>(summary.counts.errors));
-}
-
 void note_run_settings(Configuration& c, const RunInfo& run) {
   c.note_setting("corpus", run.corpus_name + " " + run.corpus_checksum.substr(0, 12));
   c.note_setting("dataset", run.hf_dataset);
@@ -42,41 +32,26 @@ void note_run_settings(Configuration& c, const RunInfo& run) {
     if (item.key() == "concurrency" || item.key() == "engine") continue;
     c.note_setting(item.key(), item.value().is_null() ? "none" : to_text(item.value()));
   }
+  if (!run.settings.client) return;
+  // A run that left these alone does not list them, so the loop above would see one value.
+  const Json usual = settings_json(RunSettings::Client{});
+  const Json client = settings_json(*run.settings.client);
+  std::vector<std::string> extras;
+  for (const auto& item : client.items()) {
+    if (!usual.contains(item.key())) extras.push_back(item.key());
+  }
+  c.note_setting("optional flags",
+                 extras.empty() ? "none" : fmt::format("{}", fmt::join(extras, ", ")));
 }
 
-const Json& profiling_phase(const Json& summary) {
-  const Json& phases = field_at(summary, "input_config/phases");
-  return phases.is_array() && !phases.empty() ? phases.back() : phases;
-}
-
-void add_reference_run(Configuration& c, const Path& file, const std::string& run_name) {
-  const Json json = read_json_file(file);
-  const auto mean = [&](const std::string& metric) { return number_at(json, metric + "/avg"); };
-  auto itl_ms = number_at(json, "full_response_inter_token_latency/p90");
-  if (!itl_ms) itl_ms = number_at(json, "inter_token_latency/p90");
-  const double tokens = mean("total_isl").value_or(0) + mean("total_osl").value_or(0);
-  // Not its total_token_throughput, which counts the idle end of the drain too.
-  const std::optional<double> seconds = mean("benchmark_duration");
-  auto reason =
-      too_many_failures(mean("request_count").value_or(0), mean("error_request_count").value_or(0));
-  if (!(itl_ms > 0 && seconds > 0 && tokens > 0)) reason = "it has no P90 ITL or no token counts";
-  if (field_at(json, "was_cancelled") == true) reason = "it did not finish";
-  if (reason) return c.warnings.push_back(fmt::format("{} is left out: {}", run_name, *reason));
-
-  Measurement m{1000 / *itl_ms, tokens / *seconds / std::max(1, c.chips)};
-  if (const auto ms = number_at(json, "time_to_first_token/p90")) m.ttft_s = *ms / 1000;
-  if (const auto hits = mean("total_usage_prompt_cache_read_tokens"))
-    m.cached_share = *hits / tokens;
-  m.lanes = number_at(profiling_phase(json), "concurrency");
-  c.measurements.push_back(m);
-  c.note_setting("seed", text_at(json, "run_info/random_seed"));
-  c.note_setting("dataset", text_at(json, "metadata/dataset/hf_dataset_name"));
-  if (const auto window = number_at(profiling_phase(json), "duration")) {
-    c.note_setting("benchmark_duration", to_text(Json(*window)));
-  }
-  for (const Json& model : field_at(json, "input_config/models/items")) {
-    c.note_setting("model", text_at(model, "name"));
-  }
+void note_run_deployment(Configuration& c, const Summary& summary) {
+  c.note_deployment("kind", summary.run.simulated ? "simulated" : "measured");
+  for (const auto& [key, value] : summary.run.settings.engine) c.note_deployment(key, value);
+  if (summary.run.urls.empty()) return;
+  c.note_deployment("number of URLs", std::to_string(summary.run.urls.size()));
+  c.note_deployment("engine", summary.server.engine);
+  if (summary.server.engine.empty()) return;
+  c.note_deployment("speculation", summary.server.acceptance_length ? "on" : "off");
 }
 
 bool holds_run(const Path& folder) {
@@ -132,17 +107,13 @@ Configuration& owner_of(std::vector<Configuration>& all, const Path& run, const 
 
 }  // namespace
 
-std::optional<std::string> too_many_failures(double successes, double failures) {
-  if (failures <= 0.1 * (successes + failures)) return std::nullopt;
-  return fmt::format("{} of its {} requests failed", failures, successes + failures);
-}
-
 void add_run(Configuration& c, const Summary& summary, const std::string& run_name) {
-  if (const auto reason = reason_to_leave_out(summary)) {
-    return c.warnings.push_back(fmt::format("{} is left out: {}", run_name, *reason));
-  }
+  if (!summary.usable()) return c.leave_out(run_name, summary.invalid_reasons);
   const auto warn = [&](const std::string& text) { c.warnings.push_back(run_name + ": " + text); };
   const Headline& h = summary.headline;
+  if (!h.interactivity_p90.value || !h.total_tokens_per_s.value) {
+    return c.leave_out(run_name, "it has no reply with a count of two or more tokens");
+  }
   if (c.chips == 0 && c.measurements.empty()) c.chips = summary.run.chips;
   const int chips = std::max(1, summary.run.chips > 0 ? summary.run.chips : c.chips);
   Measurement m{*h.interactivity_p90.value, *h.total_tokens_per_s.value / chips,
@@ -152,9 +123,12 @@ void add_run(Configuration& c, const Summary& summary, const std::string& run_na
     m.cached_share = *hit * h.input_tokens_per_s.value.value_or(0) / *h.total_tokens_per_s.value;
   }
   m.lanes = summary.run.concurrency;
+  m.e2e_interactivity = h.e2e_interactivity_p90.value;
+  m.e2e_interactivity_interval = h.e2e_interactivity_p90.interval;
   c.measurements.push_back(m);
   c.simulated = c.simulated || summary.run.simulated;
   note_run_settings(c, summary.run);
+  note_run_deployment(c, summary);
 
   if (chips != std::max(1, c.chips)) {
     c.per_chip = true;
@@ -183,7 +157,7 @@ std::vector<Configuration> read_run_folders(const Path& folder) {
     if (exists(run / kRunInfoFile)) {
       add_run(owner, summarize(run), name);
     } else {
-      add_reference_run(owner, run / kSummaryFile, name);
+      add_reference_run(owner, run, name);
     }
   }
   for (Configuration& c : all) {

@@ -72,3 +72,36 @@ def test_a_configuration_without_runs_is_named_and_other_pages_are_kept(reprise,
     assert "crashed has no usable run" in done.stderr
     assert (tmp_path / "all/good/report.html").read_text() == page
     assert (tmp_path / "all/good/comparison.html").exists()
+
+
+SHORT = ["--isl", 256, "--osl", 64, "--benchmark-duration", 5, "--chips", 1]
+
+
+@pytest.mark.parametrize("lost", ["end of a line", "whole lines and run.json"])
+def test_cut_records_overrule_the_saved_summary_and_fail_the_gate(reprise, tmp_path, lost):
+    for run in ("old/c1", "new/c1", "new/c4"):
+        reprise("simulate", *SHORT, "-c", run[-1], "-o", run)
+    records = tmp_path / "new/c4/profile_export.jsonl"
+    kept = "".join(records.read_text().splitlines(keepends=True)[:5])
+    records.write_text(kept[:-20] if lost == "end of a line" else kept)
+    if "run.json" in lost:
+        (tmp_path / "new/c4/run.json").unlink()
+    done = reprise("compare", "old", "new", "--fail-if-worse", "5%", "--json", status=1)
+    assert "c4 is left out" in done.stderr
+    assert len(json.loads(done.stdout)["configurations"][1]["points"]) == 1
+    reprise("compare", "new/c4/profile_export_aiperf.json", status=2)
+
+
+def test_our_runs_on_different_engines_are_not_joined_in_silence(reprise):
+    reprise("simulate", *SHORT, "-c", 1, "--kv-capacity", "1M", "-o", "runs/c1")
+    reprise("simulate", *SHORT, "-c", 4, "--kv-capacity", "2M", "-o", "runs/c4")
+    assert "joins runs that differ in kv" in reprise("compare", "runs", "--json").stderr
+
+
+def test_the_e2e_axis_reads_our_headline(reprise, tmp_path):
+    reprise("simulate", *SHORT, "-c", 4, "-o", "run")
+    summary = json.loads((tmp_path / "run/profile_export_aiperf.json").read_text())
+    e2e = summary["reprise"]["headline"]["e2e_interactivity_p90"]["value"]
+    (row,) = csv.DictReader(io.StringIO(reprise("compare", "run", "--axis", "e2e", "--csv").stdout))
+    assert float(row["p90_e2e_interactivity"]) == pytest.approx(e2e)
+    assert "lacks E2E" in reprise("compare", CURVES, "--e2e-frontier", status=2).stderr

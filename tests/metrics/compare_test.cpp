@@ -91,7 +91,7 @@ TEST(Comparison, ACrossoverIsWhereTheCurvesMeetAndPriceMovesIt) {
   ASSERT_EQ(c.crossovers.size(), 2);
   EXPECT_NEAR(c.crossovers[0].interactivity, 70, 1e-6);
   EXPECT_EQ(c.crossovers[0].ahead_above, 1);
-  EXPECT_EQ(c.crossovers[1].merit, Merit::per_dollar);
+  EXPECT_EQ(c.crossovers[1].objective, Objective::per_dollar);
   EXPECT_GT(c.crossovers[1].interactivity, 71);
   EXPECT_THAT(shown(c), HasSubstr("The most tokens per dollar: wide up to"));
 }
@@ -233,7 +233,7 @@ TEST_F(CompareInputs, ReferenceRunsBelongToTheFolderThatHoldsThem) {
   ASSERT_EQ(all.size(), 2);
   ASSERT_EQ(all[0].measurements.size(), 1);
   EXPECT_EQ(all[0].measurements[0].throughput, 500);
-  EXPECT_THAT(all[0].warnings, ElementsAre("c2 is left out: 5 of its 15 requests failed"));
+  EXPECT_THAT(all[0].warnings, ElementsAre(HasSubstr("c2 is left out: 33.3% of requests failed")));
   EXPECT_THAT(compare(all).warnings, Contains(HasSubstr("No chip count is known for b")));
 }
 

@@ -17,6 +17,7 @@ struct CompareOptions {
   std::vector<std::string> inputs;
   std::vector<double> levels;
   std::string baseline;
+  FrontierRule rule;
   Overrides overrides;
   std::optional<double> tolerance;
   bool json = false;
@@ -38,6 +39,13 @@ void override_flag(Flags& flags, const std::string& name, std::vector<Override<T
   flags.parsed(name, "[NAME=]" + value, help, parse).repeatable();
 }
 
+Axis parse_axis(const std::string& typed) {
+  const std::string word = lower_case(typed);
+  if (word == "interactivity" || word == axis_key(Axis::interactivity)) return Axis::interactivity;
+  if (word == "e2e" || word == axis_key(Axis::e2e_interactivity)) return Axis::e2e_interactivity;
+  throw InputError{printable(typed) + " is no axis", "Give interactivity or e2e."};
+}
+
 std::string comparison_output(const Comparison& comparison, const CompareOptions& options) {
   if (options.json) return to_text(comparison_json(comparison), 2) + "\n";
   if (options.csv) return comparison_csv(comparison);
@@ -49,7 +57,7 @@ int run_compare(const CompareOptions& options) {
     throw InputError{"more than one format is given", "Give one of --json, --markdown and --csv."};
   }
   const Comparison comparison = compare(read_configurations(options.inputs, options.overrides),
-                                        options.levels, options.baseline);
+                                        options.levels, options.baseline, options.rule);
   std::vector<std::string> worse;
   if (options.tolerance) worse = regressions(comparison, *options.tolerance);
   fmt::print("{}", comparison_output(comparison, options));
@@ -67,10 +75,14 @@ Action define_compare(Flags& flags) {
   auto options = std::make_shared<CompareOptions>();
   flags
       .option("inputs", options->inputs, "[NAME=]PATH",
-              "Folders of runs or sweeps, InferenceX JSON, or CSV; one NAME makes one curve")
+              "Runs, sweeps, InferenceX or vllm bench JSON, or CSV; one NAME makes one curve")
       .required();
   flags.list("--at", options->levels, "X,...",
              "P90 interactivities in tokens/s per user (default: round values)");
+  flags.parsed("--axis", "AXIS", "interactivity (default), or e2e: E2E normalized interactivity",
+               [options](const std::string& typed) { options->rule.axis = parse_axis(typed); });
+  flags.toggle("--e2e-frontier", options->rule.also_on_e2e,
+               "Keep only points that are on the E2E frontier too, as InferenceX does");
   flags.option("--baseline", options->baseline, "NAME",
                "What ratios refer to (default: the first)");
   flags.parsed("--fail-if-worse", "5%",
