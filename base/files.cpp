@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "base/draft.hpp"
 #include "base/error.hpp"
 #include "base/file_content.hpp"
 
@@ -35,15 +36,14 @@ void write_file(const Path& path, std::string_view content) {
   // A device or a pipe, such as /dev/stdout, must be written and not replaced.
   const bool in_place = fs::is_other(path, error) || fs::is_symlink(path, error);
   const Path draft = in_place ? path : Path{fmt::format("{}.{}.tmp", path.string(), getpid())};
+  const DraftGuard guard{in_place ? Path{} : draft};
   std::ofstream out{draft, std::ios::binary};
   out << content;
   out.close();
   error = out ? std::error_code{} : std::error_code{errno, std::generic_category()};
   if (!error && !in_place) fs::rename(draft, path, error);
   if (!error) return;
-  const std::string cause = error.message();
-  if (!in_place) fs::remove(draft, error);
-  throw RunError{fmt::format("cannot write {}: {}", path.string(), cause),
+  throw RunError{fmt::format("cannot write {}: {}", path.string(), error.message()),
                  "Choose a folder that you can write to and that has room."};
 }
 

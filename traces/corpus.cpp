@@ -23,7 +23,10 @@ class CorpusBuilder {
   explicit CorpusBuilder(const CorpusLimits& limits) : limits_{limits} {}
 
   void add(const Trace& trace) {
-    if (limits_.max_traces && corpus_.plans.size() >= *limits_.max_traces) return;
+    if (limits_.max_traces && corpus_.plans.size() >= *limits_.max_traces) {
+      ++corpus_.not_loaded;
+      return;
+    }
     const Tokens peak = peak_context(trace, limits_.max_output);
     if (limits_.max_context && peak > *limits_.max_context) {
       smallest_dropped_ = corpus_.too_long++ == 0 ? peak : std::min(peak, smallest_dropped_);

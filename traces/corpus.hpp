@@ -18,9 +18,10 @@ struct CorpusLimits {
 };
 
 struct Corpus {
-  std::vector<Plan> plans;   // In load order; never empty.
-  std::size_t too_long = 0;  // Traces that max_context dropped.
-  std::string checksum;      // Of the kept traces, whatever format they came in.
+  std::vector<Plan> plans;     // In load order; never empty.
+  std::size_t too_long = 0;    // Traces that max_context dropped.
+  std::string checksum;        // Of the kept traces, whatever format they came in.
+  std::size_t not_loaded = 0;  // Traces after the first max_traces.
 };
 
 // Takes files or folders in any format. Throws InputError, also when no trace is left.

@@ -48,11 +48,7 @@ TraceWriter::TraceWriter(const Path& output, OutputForm usual)
                      "Name a .rpz or .jsonl file, or a new folder: old traces would mix with new."};
   }
   draft_ = fmt::format("{}.{}.tmp", target_.string(), getpid());
-}
-
-TraceWriter::~TraceWriter() {
-  std::error_code ignored;
-  if (!draft_.empty()) std::filesystem::remove_all(draft_, ignored);
+  guard_.emplace(draft_);
 }
 
 void TraceWriter::add(Trace&& trace) {

@@ -5,9 +5,11 @@
 #include <cstdint>
 #include <fstream>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/draft.hpp"
 #include "base/files.hpp"
 #include "traces/description.hpp"
 #include "traces/trace.hpp"
@@ -23,7 +25,6 @@ class TraceWriter {
   TraceWriter(const Path& output, OutputForm usual);
   TraceWriter(const TraceWriter&) = delete;
   TraceWriter& operator=(const TraceWriter&) = delete;
-  ~TraceWriter();
 
   // These throw RunError.
   void add(Trace&& trace);
@@ -44,6 +45,7 @@ class TraceWriter {
   OutputForm form_;
   Path target_;
   Path draft_;  // Renamed to the target at the end. Empty if that is written in place.
+  std::optional<DraftGuard> guard_;
   std::ofstream lines_;
   std::string encoded_;
   Totals totals_;

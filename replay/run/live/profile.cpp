@@ -29,7 +29,7 @@ void describe_target(RunInfo& info, const TargetSettings& settings, const Server
   info.tokenizer_checksum = text.checksum;
   info.settings.client = saved_settings(settings);
   info.chat_template = server.chat_template;
-  info.notes = server.notes;
+  info.notes.insert(info.notes.end(), server.notes.begin(), server.notes.end());
 }
 
 void announce(const RunInfo& info) {

@@ -4,10 +4,10 @@
 
 #include <fstream>
 #include <thread>
+#include <utility>
 
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "replay/run/live/profile.hpp"
 #include "replay/run/simulated/simulate.hpp"
 #include "replay/studies/sweep/cache_reset.hpp"
 
@@ -49,21 +49,34 @@ TargetSettings target_of(const Deployment& d, TargetSettings shared) {
   return shared;
 }
 
-Deployed::Deployed(Deployment deployment, TargetSettings shared, Path log, bool reset_cache)
+Deployed::Deployed(Deployment deployment, TargetSettings shared, Path log, bool reset_cache,
+                   LaneSharing sharing)
     : deployment_{std::move(deployment)},
       shared_{std::move(shared)},
       log_{std::move(log)},
-      reset_cache_{reset_cache} {}
+      reset_cache_{reset_cache},
+      sharing_{std::move(sharing)} {}
 
 Summary Deployed::run(const Corpus& corpus, const WorkloadSettings& workload, const Path& folder) {
-  if (deployment_.engine) return run_simulation(corpus, workload, *deployment_.engine, folder);
+  if (deployment_.engine) {
+    Summary summary = run_simulation(corpus, workload, *deployment_.engine, folder);
+    // A live run prints these as it starts.
+    if (!std::exchange(warned_, true)) {
+      for (const std::string& warning : summary.run.notes) note("Warning: " + warning);
+    }
+    return summary;
+  }
+  // The next run would wait for that rank for ever.
+  if (!rank_failure_.empty()) throw RunError{rank_failure_, "Start the sweep again to resume it."};
   if (!deployment_.command.arguments.empty()) {
     if (!server_) start_server();
     check_server();
   }
   const TargetSettings target = target_of(deployment_, shared_);
   if (reset_cache_) reset_caches(target);
-  return run_profile(corpus, workload, target, folder);
+  Summary summary = run_profile(corpus, workload, target, folder, sharing_);
+  if (summary.run.ending_reason.starts_with("rank ")) rank_failure_ = summary.run.ending_reason;
+  return summary;
 }
 
 void Deployed::start_server() {

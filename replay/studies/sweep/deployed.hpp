@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "metrics/summary/summary.hpp"
+#include "replay/run/live/profile.hpp"
 #include "replay/run/live/target.hpp"
 #include "replay/run/workload/workload.hpp"
 #include "replay/studies/sweep/study.hpp"
@@ -16,7 +17,8 @@ TargetSettings target_of(const Deployment& deployment, TargetSettings shared);
 class Deployed {
  public:
   // Starts nothing yet, so that a finished deployment costs nothing when a sweep resumes.
-  Deployed(Deployment deployment, TargetSettings shared, Path log, bool reset_cache);
+  Deployed(Deployment deployment, TargetSettings shared, Path log, bool reset_cache,
+           LaneSharing sharing);
 
   // Throws InputError or RunError if the load cannot start.
   Summary run(const Corpus& corpus, const WorkloadSettings& workload, const Path& folder);
@@ -29,8 +31,11 @@ class Deployed {
   TargetSettings shared_;
   Path log_;
   bool reset_cache_;
+  LaneSharing sharing_;
   std::unique_ptr<ServerProcess> server_;
   bool ready_ = false;
+  bool warned_ = false;
+  std::string rank_failure_;
 };
 
 }  // namespace reprise

@@ -55,7 +55,7 @@ class Sweeper {
       auto series = result_.series.begin();
       for (const Deployment& deployment : s_->deployments) {
         Deployed deployed{deployment, s_->target, s_->folder / deployment.folder / "server.log",
-                          s_->reset_cache};
+                          s_->reset_cache, s_->sharing};
         for (std::size_t i = 0; i < grid.size(); ++i) run_series(*series++, deployment, deployed);
       }
       result_.finished = true;

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "replay/run/live/profile.hpp"
 #include "replay/run/live/target.hpp"
 #include "replay/run/workload/workload.hpp"
 #include "replay/studies/sweep/search.hpp"
@@ -23,6 +24,7 @@ struct SweepSettings {
   std::vector<double> levels;
   bool reset_cache = false;
   Path folder;
+  LaneSharing sharing{};
 };
 
 // Keeps the finished runs that the folder already holds, and saves the result as it goes.
