@@ -3,7 +3,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "traces/plan.hpp"
@@ -16,6 +19,7 @@ struct Pace {
   std::optional<Duration> turn_delay_cap;
 };
 
+// A request costs the logarithm of the number of conversations, however many of them run at once.
 class Play {
  public:
   struct Ready {
@@ -43,7 +47,7 @@ class Play {
   void resume(Time now, Duration skip, Pace pace);
 
   std::optional<Time> next_timer() const;
-  void hasten_timers(Duration by);
+  void hasten_timers(Duration by) { hastened_ += by; }
 
   // Returns whether a timer fired whose turn no join blocks.
   bool fire_timers(Time now);
@@ -55,33 +59,58 @@ class Play {
   void on_done(Time now, TurnRef turn, bool abandon);
 
   std::size_t in_flight() const { return in_flight_; }
-  bool ended() const { return live_.empty(); }
+  bool ended() const { return live_ == 0; }
 
  private:
   enum class State : std::uint8_t { unborn, thinking, ready, in_flight, ended };
 
+  // Orders the conversations that could send at once. The one that has waited longest since its
+  // last reply goes first, and children spawned by a send follow their parent directly.
+  using Place = std::vector<std::size_t>;
+  // Groups by a turn of their parent, sorted.
+  using GroupIndex = std::vector<std::pair<TurnRef, const Group*>>;
+
   struct Stream {
     State state = State::unborn;
     std::size_t next = 0;  // Earlier turns have ended.
-    Time due;
+    Time due;              // While it thinks, hastened_ is still to be taken off.
     std::optional<Time> replied;
+    Place place;
+    std::size_t joins = 0;     // Children that its next turn still waits for.
+    std::size_t barriers = 0;  // Other turns that it still waits for.
   };
+
+  struct Waiter {
+    TurnRef turn;
+    bool joins = false;
+  };
+
+  Play(const Plan& plan, Pace pace, Duration origin);
 
   const Turn& next_turn(std::size_t conversation) const;
   Duration offset(std::size_t conversation) const;
-  bool joining(std::size_t conversation) const;
-  bool behind_barrier(std::size_t conversation) const;
-  std::optional<std::size_t> choose() const;
+  std::vector<std::size_t> live_in_order() const;
+  std::optional<std::size_t> choose();
+  void begin_turn(std::size_t conversation, Place place);
   void think(std::size_t conversation, Time now, Duration wait);
+  void release_waiters(std::size_t conversation);
   void spawn(Time now, TurnRef turn, bool overlapping);
   void end(std::size_t conversation);
 
   const Plan* plan_;
   Pace pace_;
-  Duration origin_;                // The start point, in recorded time.
-  std::vector<Stream> streams_;    // One per conversation.
-  std::vector<std::size_t> live_;  // Born and not ended, in the order in which they get to send.
+  Duration origin_;              // The start point, in recorded time.
+  std::vector<Stream> streams_;  // One per conversation.
+  GroupIndex by_spawn_;
+  GroupIndex by_join_;
+  std::set<std::pair<Time, std::size_t>> timers_;  // Of the conversations that think.
+  Duration hastened_{};
+  std::multimap<TurnRef, Waiter> waiters_;  // By the turn that must end.
+  std::map<Place, std::size_t> sendable_;   // Ready, and held by nothing.
+  std::size_t places_ = 0;
+  std::size_t live_ = 0;  // Born and not ended.
   std::size_t in_flight_ = 0;
+  Time last_reply_;
 };
 
 }  // namespace reprise
