@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 
-#include <map>
+#include <utility>
 #include <vector>
 
+#include "base/progress.hpp"
 #include "base/text.hpp"
 #include "replay/run/live/request_options.hpp"
 #include "replay/run/live/requests.hpp"
+#include "replay/schedule/recorded_speed.hpp"
 
 namespace reprise {
 namespace {
@@ -15,26 +17,23 @@ namespace {
 constexpr std::size_t kListedSends = 12;
 constexpr std::size_t kMostDrySends = 1'000'000;
 
-// An unrecorded latency counts as a second, or a lane without think times would never end.
-std::vector<Send> sends_at_recorded_speed(const Corpus& corpus, const WorkloadSettings& workload) {
+struct DrySends {
+  std::vector<Send> sends;
+  std::string cut_short;  // Why the list ends early, if it does.
+};
+
+// An unrecorded latency counts as a second, or a lane without think times would send without end.
+DrySends sends_at_recorded_speed(const Corpus& corpus, const WorkloadSettings& workload) {
   const auto schedule = make_schedule(corpus, workload);
   std::vector<Send> sends;
-  std::multimap<Time, std::size_t> replies;
-  for (Time now; sends.size() < kMostDrySends;) {
-    std::size_t next = sends.size();
-    schedule->advance(now, sends);
-    if (schedule->status().stage == Stage::over) break;
-    for (; next < sends.size(); ++next) {
-      const Duration recorded = corpus.plans[sends[next].plan].turn(sends[next].turn).api_time;
-      replies.emplace(now + (recorded > Duration{} ? recorded : std::chrono::seconds{1}), next);
-    }
-    now = schedule->next_wakeup().value_or(Time::max());
-    if (replies.empty() || now < replies.begin()->first) continue;
-    const auto reply = replies.extract(replies.begin());
-    now = reply.key();
-    schedule->on_done(now, sends[reply.mapped()], Outcome::ok);
-  }
-  return sends;
+  drive_at_recorded_speed(corpus.plans, *schedule, std::chrono::seconds{1}, [&](const Send& send) {
+    sends.push_back(send);
+    return sends.size() < kMostDrySends;
+  });
+  const std::string& reason = schedule->status().abort_reason;
+  if (!reason.empty()) return {std::move(sends), "The run would end there: " + reason + ".\n"};
+  const bool whole = sends.size() < kMostDrySends;
+  return {std::move(sends), whole ? "" : "Counting stopped there.\n"};
 }
 
 std::string whole_text(std::int64_t count) { return with_commas(static_cast<double>(count)); }
@@ -55,7 +54,7 @@ std::string phase_totals(const Corpus& corpus, const std::vector<Send>& sends) {
     rows.push_back({phase == Phase::warmup ? "warmup" : "profiling", whole_text(requests),
                     whole_text(in.n), whole_text(out.n)});
   }
-  return text_table(rows) + (sends.size() < kMostDrySends ? "" : "Counting stopped there.\n");
+  return text_table(rows);
 }
 
 std::string first_sends(const Corpus& corpus, const std::vector<Send>& sends) {
@@ -97,12 +96,13 @@ std::string dry_run(const Corpus& corpus, const WorkloadSettings& workload, Targ
   const RunInfo info = describe_run(corpus, workload);
   const RequestMaker requests{
       &corpus, &target, &server, text.pool.get(), Identity{info.salt}, workload.window.cache_bust};
-  const std::vector<Send> sends = sends_at_recorded_speed(corpus, workload);
+  for (const std::string& warning : info.notes) note("Warning: " + warning);
+  const auto [sends, cut_short] = sends_at_recorded_speed(corpus, workload);
   return fmt::format(
       "Dry run: nothing was sent. {} traces of {}, seed {}, tokenizer {}.\n\n"
       "If the server answered as fast as the recorded one:\n{}\nThe first requests:\n{}\n{}",
       corpus.plans.size(), printable(info.corpus_name), info.seed, printable(text.tokenizer),
-      phase_totals(corpus, sends), first_sends(corpus, sends),
+      phase_totals(corpus, sends) + cut_short, first_sends(corpus, sends),
       first_request(requests, sends.front()));
 }
 

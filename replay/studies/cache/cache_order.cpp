@@ -2,40 +2,14 @@
 
 #include <algorithm>
 #include <functional>
-#include <map>
 #include <string>
 
 #include "base/random.hpp"
 #include "replay/run/workload/workload.hpp"
+#include "replay/schedule/recorded_speed.hpp"
 
 namespace reprise {
 namespace {
-
-// So that time moves on through traces that recorded none.
-constexpr Duration kLeastLatency = std::chrono::milliseconds{1};
-
-// Answers each request after its recorded latency, until `done` or the schedule's end.
-void answer_as_recorded(const Corpus& corpus, Schedule& schedule,
-                        const std::function<void(const Send&)>& on_send,
-                        const std::function<bool()>& done) {
-  std::multimap<Time, Send> replies;
-  std::vector<Send> sends;
-  for (Time now; !done();) {
-    sends.clear();
-    schedule.advance(now, sends);
-    for (const Send& send : sends) {
-      on_send(send);
-      const Duration latency = corpus.plans[send.plan].turn(send.turn).api_time;
-      replies.emplace(now + std::max(latency, kLeastLatency), send);
-    }
-    if (schedule.status().stage >= Stage::draining) return;
-    now = std::min(std::max(now, schedule.next_wakeup().value_or(Time::max())),
-                   replies.empty() ? Time::max() : replies.begin()->first);
-    for (; !replies.empty() && replies.begin()->first <= now; replies.erase(replies.begin())) {
-      schedule.on_done(now, replies.begin()->second, Outcome::ok);
-    }
-  }
-}
 
 // Idle caps shorten a replay but not the life of a cached block, so its clock is the recorded one.
 void add_recorded_turn(const Corpus& corpus, const Send& send, bool counted, LookupLog& log) {
@@ -50,9 +24,7 @@ void add_recorded_turn(const Corpus& corpus, const Send& send, bool counted, Loo
 
 std::size_t turns_in(const Corpus& corpus) {
   std::size_t turns = 0;
-  for (const Plan& plan : corpus.plans) {
-    for (const Conversation& conversation : plan.conversations) turns += conversation.turns.size();
-  }
+  for (const Plan& plan : corpus.plans) turns += plan.turn_count();
   return turns;
 }
 
@@ -78,23 +50,24 @@ LookupLog lane_lookups(const Corpus& corpus, const LaneOrder& order, Tokens bloc
   const std::size_t passes = (order.lanes + corpus.plans.size() - 1) / corpus.plans.size();
   std::size_t left = passes * turns_in(corpus);
   LookupLog log{block_size};
-  answer_as_recorded(
-      corpus, *make_schedule(corpus, workload),
-      [&](const Send& send) {
+  drive_at_recorded_speed(
+      corpus.plans, *make_schedule(corpus, workload), {}, [&](const Send& send) {
         const bool counted = order.window ? send.phase == Phase::profiling
                                           : send.play < passes * corpus.plans.size();
         add_recorded_turn(corpus, send, counted, log);
         if (counted && !order.window) --left;
-      },
-      [&] { return left == 0 || log.lookups().size() >= kMostLaneLookups; });
+        return left > 0 && log.lookups().size() < kMostLaneLookups;
+      });
   return log;
 }
 
 LookupLog recorded_lookups(const Corpus& corpus, Tokens block_size) {
   LookupLog log{block_size};
-  answer_as_recorded(
-      corpus, *make_schedule(corpus, {.fixed_schedule = true}),
-      [&](const Send& send) { add_recorded_turn(corpus, send, true, log); }, [] { return false; });
+  drive_at_recorded_speed(corpus.plans, *make_schedule(corpus, {.fixed_schedule = true}), {},
+                          [&](const Send& send) {
+                            add_recorded_turn(corpus, send, true, log);
+                            return true;
+                          });
   return log;
 }
 
