@@ -156,9 +156,16 @@ class LaneSchedule final : public WindowedSchedule {
     for (std::size_t index = 0; index < lanes_.size(); ++index) {
       Lane& lane = lanes_[index];
       lane.play.resume(now, least, settings_.pace);
-      lane.idle_since = now;
+      lane.idle_since = now + stagger_of(index);
       wake_at(index, now);
     }
+  }
+
+  // How much later than the idle cap after the window's start a lane is first released.
+  Duration stagger_of(std::size_t lane) const {
+    if (!settings_.stagger || !settings_.play_idle_cap) return {};
+    const double share = static_cast<double>(lane) / static_cast<double>(lanes_.size());
+    return from_seconds(share * to_seconds(*settings_.stagger)) - *settings_.play_idle_cap;
   }
 
   void recycle(Lane& lane, Time now) {

@@ -22,6 +22,9 @@ struct LaneSettings {
   std::optional<Duration> system_idle_cap = std::chrono::seconds{10};
   std::optional<Duration> play_idle_cap;
   Pace pace;
+  // The idle cap first releases the lanes one by one over this time from the window's start.
+  // Without it, all that are still waiting go at once, as in the reference harness.
+  std::optional<Duration> stagger{};
 };
 
 // `plans` must outlive the schedule.

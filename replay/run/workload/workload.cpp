@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <random>
 
+#include "base/error.hpp"
+#include "replay/run/workload/load_notes.hpp"
 #include "replay/schedule/arrivals.hpp"
 #include "synth/hub.hpp"
 
@@ -64,6 +67,28 @@ std::string corpus_name(const WorkloadSettings& settings) {
   return names.empty() ? settings.hf_dataset : fmt::format("{}", fmt::join(names, ", "));
 }
 
+void check_slowdown(const Corpus& corpus, double speedup) {
+  Duration first = Duration::max();
+  Duration last = Duration::min();
+  for (const Plan& plan : corpus.plans) {
+    first = std::min(first, start_point(plan, {0, 0}, 0));
+    last = std::max(last, start_point(plan, {1, 1}, 0));
+  }
+  if (to_seconds(last - first) / speedup <= to_seconds(kLongestRun)) return;
+  throw InputError{fmt::format("--speedup {:g} stretches {:g} s of traces over more than a year",
+                               speedup, to_seconds(last - first)),
+                   "Give a larger factor: 2 replays twice as fast as recorded."};
+}
+
+// Long enough that the first prompts do not queue behind each other, and a small part of the
+// window.
+std::optional<Duration> stagger_of(const WorkloadSettings& settings) {
+  constexpr Duration kAmple = std::chrono::seconds{10};
+  const auto cap = settings.short_idle_cap();
+  if (!cap || !settings.scenario.empty()) return std::nullopt;
+  return std::max(*cap, std::min(kAmple, settings.window.length.value_or(Duration{}) / 10));
+}
+
 }  // namespace
 
 WorkloadSettings agentx_workload() {
@@ -76,15 +101,21 @@ WorkloadSettings agentx_workload() {
           .window = {.length = 1h, .failure_threshold = 0.1}};
 }
 
+std::optional<Duration> WorkloadSettings::short_idle_cap() const {
+  const auto cap = lanes.play_idle_cap;
+  return cap < agentx_workload().lanes.play_idle_cap ? cap : std::nullopt;
+}
+
 Corpus load_workload(const WorkloadSettings& settings) {
   if (settings.fixed_length) {
     return make_corpus(fixed_length_traces(*settings.fixed_length, settings.seed), settings.limits);
   }
-  if (!settings.hf_dataset.empty()) {
-    return load_cached_corpus(hub_dataset_file(settings.hf_dataset, "traces.jsonl"),
-                              settings.limits);
-  }
-  return load_corpus(settings.inputs, settings.limits);
+  Corpus corpus = settings.hf_dataset.empty()
+                      ? load_corpus(settings.inputs, settings.limits)
+                      : load_cached_corpus(hub_dataset_file(settings.hf_dataset, "traces.jsonl"),
+                                           settings.limits);
+  if (settings.speedup < 1) check_slowdown(corpus, settings.speedup);
+  return corpus;
 }
 
 std::unique_ptr<Schedule> make_schedule(const Corpus& corpus, const WorkloadSettings& settings) {
@@ -92,6 +123,7 @@ std::unique_ptr<Schedule> make_schedule(const Corpus& corpus, const WorkloadSett
     LaneSettings lanes = settings.lanes;
     lanes.lanes = settings.concurrency.value_or(1);
     lanes.seed = settings.seed;
+    lanes.stagger = stagger_of(settings);
     return make_lane_schedule(corpus.plans, lanes, settings.window);
   }
   ArrivalSettings arrivals{settings.concurrency, settings.request_count, settings.request_rate,
@@ -120,6 +152,8 @@ RunInfo describe_run(const Corpus& corpus, const WorkloadSettings& settings) {
   info.corpus_checksum = corpus.checksum;
   info.traces = corpus.plans.size();
   info.traces_too_long = corpus.too_long;
+  info.traces_not_loaded = corpus.not_loaded;
+  info.notes = load_notes(corpus, settings);
   return info;
 }
 

@@ -15,6 +15,10 @@
 
 namespace reprise {
 
+// A summary holds every request in memory, and Time counts nanoseconds.
+inline constexpr std::size_t kMostRequests = 50'000'000;
+inline constexpr Duration kLongestRun = std::chrono::days{365};
+
 struct WorkloadSettings {
   // Exactly one of these three is the source of requests.
   std::vector<Path> inputs;
@@ -45,6 +49,8 @@ struct WorkloadSettings {
   Duration slice = std::chrono::seconds{1};
 
   bool replays_in_lanes() const { return !fixed_schedule && !fixed_length; }
+  // The lanes' idle cap, if it is shorter than AgentX's.
+  std::optional<Duration> short_idle_cap() const;
 };
 
 // AgentX's values, without a source of requests.
