@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "tools/cli/command.hpp"
+#include "tools/cli/launcher.hpp"
 
 namespace reprise {
 namespace {
@@ -180,6 +181,7 @@ int run_command_line(int argc, const char* const* argv) {
     if (!at->remaining().empty()) throw unknown_word(*at, path, at->remaining().front());
     if (!at->get_subcommands().empty()) continue;
     if (!problem.empty()) throw InputError{problem, fmt::format("See {} --help.", path)};
+    refuse_uncoordinated_copies(path);
     if (at != &app) return actions.at(at)();
     fmt::print(stderr, "{}", app.help());
     return 2;

@@ -7,6 +7,9 @@
 
 #include "base/progress.hpp"
 #include "metrics/page/plain.hpp"
+#include "replay/run/ranks/follow.hpp"
+#include "replay/run/ranks/lead.hpp"
+#include "replay/studies/sweep/deployed.hpp"
 #include "replay/studies/sweep/sweep_page.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/engine_flags.hpp"
@@ -73,6 +76,22 @@ void check_sweep(const SweepSettings& s, const Flags& flags) {
   }
 }
 
+// Every rank loads one workload and knows one set of URLs for the whole sweep.
+void check_for_ranks(const SweepSettings& s) {
+  const auto refuse_if = [](bool holds, const char* what, const char* remedy) {
+    if (holds) throw InputError{fmt::format("several ranks cannot share {}", what), remedy};
+  };
+  const Deployment& first = s.deployments.front();
+  refuse_if(s.deployments.size() > 1, "a study of several configurations",
+            "Start it without mpirun or srun, or sweep each server with --url and join the results "
+            "with reprise compare.");
+  refuse_if(first.engine.has_value(), "a simulated sweep", "Start it without mpirun or srun.");
+  refuse_if(!first.command.arguments.empty(), "a study that starts its own server",
+            "Start the server first, and give its address with --url.");
+  refuse_if(s.isl.size() > 1 || s.osl.size() > 1, "a grid of --isl and --osl",
+            "Run one sweep for each pair of lengths.");
+}
+
 int run_sweep_command(SweepOptions& o) {
   SweepSettings& s = o.settings;
   s.deployments = chosen_deployments(o);
@@ -83,6 +102,14 @@ int run_sweep_command(SweepOptions& o) {
   s.osl = o.workload.osl;
   s.folder = o.workload.folder();
   check_sweep(s, o.flags);
+  const auto ranks = Ranks::join();
+  if (ranks) check_for_ranks(s);
+  if (ranks && ranks->rank() > 0) {
+    follow_lead(*ranks, load_workload(s.workload), s.workload,
+                target_of(s.deployments.front(), s.target));
+    return 0;
+  }
+  s.sharing = share_lanes(ranks.get());
   note(fmt::format("If the sweep is stopped, the same command with -o {} resumes it.",
                    s.folder.string()));
   const SweepResult result = run_sweep(s);
