@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cctype>
 #include <charconv>
 #include <initializer_list>
@@ -17,6 +18,13 @@ struct Suffix {
   double factor;
 };
 
+constexpr double kMostSeconds = 1e9;
+
+InputError above_limit(std::string_view typed, double limit) {
+  return {fmt::format("\"{}\" is above the limit of {:g}", printable(typed), limit),
+          "Give a smaller value."};
+}
+
 double scaled(std::string_view typed, std::initializer_list<Suffix> suffixes, double limit,
               const std::string& kind, const std::string& examples) {
   const std::string text = lower_case(trimmed(typed));
@@ -25,8 +33,7 @@ double scaled(std::string_view typed, std::initializer_list<Suffix> suffixes, do
   for (const Suffix& suffix : suffixes) {
     if (error != std::errc{} || trimmed(rest) != suffix.name || !(value >= 0)) continue;
     if (value * suffix.factor <= limit) return value * suffix.factor;
-    throw InputError{fmt::format("\"{}\" is above the limit of {:g}", printable(typed), limit),
-                     "Give a smaller value."};
+    throw above_limit(typed, limit);
   }
   throw InputError{fmt::format("\"{}\" is not {}", printable(typed), kind),
                    "Write it like " + examples + "."};
@@ -54,15 +61,21 @@ Duration parse_duration(std::string_view text) {
                                 {"min", 60},
                                 {"h", 3600},
                                 {"hr", 3600}},
-                               1e9, "a duration", "90, 250ms, 90s, 30m or 1h30m"));
+                               kMostSeconds, "a duration", "90, 250ms, 90s, 30m or 1h30m"));
   };
   // In 1h30 the 30 has no unit, and is refused with the whole.
-  const std::size_t next = text.find_first_of("0123456789", text.find_first_of("hm"));
-  if (next == std::string_view::npos ||
-      std::isalpha(static_cast<unsigned char>(text.back())) == 0) {
-    return part(text);
-  }
-  return part(text.substr(0, next)) + parse_duration(text.substr(next));
+  const bool has_parts =
+      !text.empty() && std::isalpha(static_cast<unsigned char>(text.back())) != 0;
+  Duration total{};
+  std::string_view rest = text;
+  do {
+    const std::size_t next =
+        has_parts ? rest.find_first_of("0123456789", rest.find_first_of("hm")) : rest.size();
+    total += part(rest.substr(0, next));
+    if (to_seconds(total) > kMostSeconds) throw above_limit(text, kMostSeconds);
+    rest.remove_prefix(std::min(next, rest.size()));
+  } while (!rest.empty());
+  return total;
 }
 
 std::int64_t parse_count(std::string_view text) {

@@ -1,5 +1,7 @@
 #include "replay/schedule/arrivals.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <deque>
 #include <functional>
@@ -7,6 +9,7 @@
 #include <utility>
 
 #include "base/random.hpp"
+#include "base/text.hpp"
 
 namespace reprise {
 namespace {
@@ -28,6 +31,7 @@ class ArrivalSchedule final : public WindowedSchedule {
       : WindowedSchedule{window, settings.concurrency.value_or(1)},
         plans_{plans},
         most_lanes_{settings.concurrency.value_or(kUnlimited)},
+        unbounded_{settings.rate && !settings.concurrency},
         requests_{settings.requests.value_or(kUnlimited)},
         patience_{window.length ? std::nullopt : std::optional{window.grace}},
         arrival_{std::move(arrival)},
@@ -74,6 +78,12 @@ class ArrivalSchedule final : public WindowedSchedule {
   }
 
   void send_next(std::vector<Send>& out) {
+    if (unbounded_ && status_.in_flight == kMostInFlight) {
+      return abort(
+          fmt::format("{} requests were unanswered at once; lower --request-rate, or give "
+                      "--concurrency to hold requests back",
+                      with_commas(kMostInFlight)));
+    }
     const Time due = *next_due();
     const std::size_t lane = free_lanes_.empty() ? lanes_++ : free_lanes_.front().index;
     if (!free_lanes_.empty()) free_lanes_.pop_front();
@@ -93,6 +103,7 @@ class ArrivalSchedule final : public WindowedSchedule {
 
   std::span<const Plan> plans_;
   std::size_t most_lanes_;
+  bool unbounded_;
   std::size_t requests_;
   std::optional<Duration> patience_;
   std::optional<Time> last_progress_;  // From the last send on.

@@ -11,6 +11,10 @@
 
 namespace reprise {
 
+// Poisson arrivals without a concurrency are given up at this many requests in flight, each of
+// which takes memory.
+inline constexpr std::size_t kMostInFlight = 100'000;
+
 struct ArrivalSettings {
   // Most requests in flight. One that must wait keeps its due time, so the wait is measured.
   std::optional<std::size_t> concurrency;

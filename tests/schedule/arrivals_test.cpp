@@ -24,6 +24,18 @@ TEST(RecordedSchedule, SendsAtRecordedTimesWhateverTheServerDoes) {
   EXPECT_EQ(run.end, Time{520s});
 }
 
+TEST(RateSchedule, AServerThatFallsEverFurtherBehindEndsTheRunUnlessRequestsAreHeldBack) {
+  const std::vector<Plan> plans{plan_of({{0}})};
+  const Timeline open = drive(*make_rate_schedule(plans, {.rate = 1e6}, {.length = 9s}), taking(5));
+  EXPECT_EQ(open.sends.size(), kMostInFlight);
+  EXPECT_NE(open.status.abort_reason.find("--request-rate"), std::string::npos);
+
+  const Timeline held =
+      drive(*make_rate_schedule(plans, {.concurrency = 4, .rate = 1e6}, {.length = 9s}), taking(5));
+  EXPECT_EQ(held.sends.size(), 8U);
+  EXPECT_EQ(held.status.abort_reason, "");
+}
+
 TEST(RecordedSchedule, OnlyTracesThatShareBlocksShareAMarker) {
   std::vector<Plan> plans{plan_of({{0}}), plan_of({{1}}), plan_of({{2}})};
   plans[1].shared_scope = plans[2].shared_scope = "file";

@@ -4,16 +4,22 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <random>
 
 #include "replay/run/workload/result_folder.hpp"
 #include "replay/run/workload/scenario.hpp"
+#include "replay/schedule/arrivals.hpp"
 
 namespace reprise {
 namespace {
 
 constexpr std::size_t kMostLanes = 1'000'000;
+constexpr std::size_t kMostGridPoints = 256;
+constexpr std::size_t kMostWarmupPerLane = 10'000;
+constexpr double kLeastRate = 1e-4;
+constexpr double kHighestRate = 1e6;
 
 // A limit that is on by default and that "none" lifts.
 template <class T, class Parse>
@@ -49,6 +55,58 @@ std::uint64_t parse_seed(const std::string& typed) {
 
 void require(bool holds, const std::string& problem, const std::string& remedy) {
   if (!holds) throw InputError{problem, remedy};
+}
+
+void require_count(double count, std::size_t most, const char* flags, const char* remedy) {
+  const auto limit = static_cast<double>(most);
+  require(
+      count <= limit,
+      fmt::format("{} is {}, above the limit of {}", flags, with_commas(count), with_commas(limit)),
+      remedy);
+}
+
+void check_rate(const WorkloadSettings& settings, double rate) {
+  const auto count = static_cast<double>(settings.request_count.value_or(0));
+  if (std::isinf(rate)) {
+    require(count > 0, "--request-rate inf needs an end", "Add --request-count.");
+    if (settings.concurrency) return;
+    return require_count(count, kMostInFlight, "--request-count with --request-rate inf",
+                         "Send fewer at once, or add --concurrency.");
+  }
+  require(rate >= kLeastRate && rate <= kHighestRate,
+          fmt::format("--request-rate {:g} is out of range", rate),
+          "Give 0.0001 to 1,000,000 requests per second, or inf for all at once.");
+  if (!settings.window.length) {
+    require(count / rate <= to_seconds(kLongestRun),
+            "--request-count takes more than a year at this --request-rate",
+            "Send fewer, or faster.");
+  } else if (count == 0 && !settings.concurrency) {
+    require_count(rate * to_seconds(*settings.window.length), kMostRequests,
+                  "--request-rate times --benchmark-duration", "Lower one of them.");
+  }
+}
+
+// Refuses what could only exhaust the memory, the disk or the clock.
+void check_sizes(const WorkloadSettings& settings, std::size_t most_lanes) {
+  for (const auto& [zero, flag] :
+       {std::pair{settings.window.length == Duration{}, "--benchmark-duration"},
+        {settings.slice == Duration{}, "--slice-duration"},
+        {settings.speedup == 0, "--speedup"},
+        {settings.request_rate == 0.0, "--request-rate"},
+        {settings.request_count == 0U, "--request-count"},
+        {settings.limits.max_traces == 0U, "--num-dataset-entries"}}) {
+    require(!zero, fmt::format("{} of 0 leaves nothing to do", flag), "Give a value above 0.");
+  }
+  require(settings.window.length <= kLongestRun, "--benchmark-duration is more than a year",
+          "Give seconds, or a unit as in 30m.");
+  require_count(static_cast<double>(settings.request_count.value_or(0)), kMostRequests,
+                "--request-count", "Send fewer.");
+  if (settings.request_rate) check_rate(settings, *settings.request_rate);
+  if (!settings.replays_in_lanes()) return;
+  const auto warmup = static_cast<double>(settings.lanes.warmup_per_lane);
+  require_count(warmup, kMostWarmupPerLane, "--warmup-requests-per-lane", "AgentX sends 10.");
+  require_count(warmup * static_cast<double>(most_lanes), kMostRequests,
+                "--warmup-requests-per-lane times --concurrency", "Lower one of them.");
 }
 
 }  // namespace
@@ -155,10 +213,9 @@ WorkloadSettings WorkloadFlags::first_settings() const {
   require(settings.lanes.start.min <= settings.lanes.start.max,
           "--trajectory-start-min-ratio is above --trajectory-start-max-ratio",
           "Give both, the smaller first.");
-  require(settings.window.length != Duration{} && settings.slice > Duration{} &&
-              settings.speedup > 0 && settings.request_rate != 0.0 &&
-              settings.request_count != 0U && settings.limits.max_traces != 0U,
-          "a duration, speedup, rate or count of 0 leaves nothing to do", "Give a value above 0.");
+  check_sizes(settings, concurrency.empty() ? 1 : std::ranges::max(concurrency));
+  require_count(static_cast<double>(isl.size() * osl.size()), kMostGridPoints,
+                "the number of pairs of --isl and --osl", "Give shorter lists.");
   check_locks(settings);
   return settings;
 }
@@ -202,9 +259,6 @@ void WorkloadFlags::check_mode(WorkloadSettings& settings) const {
   only_if(settings.fixed_schedule, {"--speedup"}, "with --fixed-schedule");
   only_if(!in_lanes, {"--request-count"}, "with --isl or --fixed-schedule");
   if (in_lanes) return;
-  require(
-      settings.request_count || settings.request_rate != std::numeric_limits<double>::infinity(),
-      "--request-rate inf needs an end", "Add --request-count.");
   if (!given("--num-dataset-entries")) settings.limits.max_traces.reset();
   const bool finite = settings.fixed_schedule || settings.request_count;
   if (!finite || given("--benchmark-duration")) return;

@@ -40,8 +40,28 @@ void define_session_flags(Flags& flags, GenerateOptions& o) {
   count("--fan-out", o.fan_out, "Most subagents that one turn starts");
 }
 
+// A session is made whole in memory, and can be many times as long as the median one.
+void check_generated_size(const GenerateOptions& o) {
+  const auto real = [](std::size_t count) { return static_cast<double>(count); };
+  const double subagents = o.spawn_chance * (1 + real(o.fan_out)) / 2;
+  const double requests = real(o.turns) * (1 + subagents * real(o.subagent_turns));
+  if (requests > 500'000) {
+    throw InputError{
+        fmt::format("a session would have about {} requests, above the limit of 500,000",
+                    with_commas(requests)),
+        "Lower --turns, --spawn-chance, --fan-out or --subagent-turns."};
+  }
+  if (requests * real(o.sessions) > 20'000'000) {
+    throw InputError{
+        fmt::format("--sessions {} would make about {} requests, above the limit of 20,000,000",
+                    o.sessions, with_commas(requests * real(o.sessions))),
+        "Make fewer sessions, or shorter ones with --turns."};
+  }
+}
+
 int run_generate(const GenerateOptions& options, const Path& output) {
   if (options.sessions == 0) throw InputError{"--sessions is 0", "Make at least one session."};
+  check_generated_size(options);
   TraceWriter writer{output, OutputForm::corpus};
   for (std::size_t i = 0; i < options.sessions; ++i) writer.add(generate_trace(options, i));
   writer.finish();

@@ -18,6 +18,8 @@
 namespace reprise {
 namespace {
 
+constexpr std::size_t kMostProfileRuns = 9'999;  // Their folders are numbered with four digits.
+
 struct ProfileOptions {
   TargetFlags target;
   WorkloadFlags workload;
@@ -58,7 +60,10 @@ int run_profile_command(const ProfileOptions& options) {
     throw InputError{"there is no server to replay against",
                      "Give --url, such as http://localhost:8000. reprise demo needs none."};
   }
-  if (options.runs == 0) throw InputError{"--num-profile-runs is 0", "Give 1 or more."};
+  if (options.runs == 0 || options.runs > kMostProfileRuns) {
+    throw InputError{fmt::format("--num-profile-runs {} is out of range", options.runs),
+                     "Give 1 to 9,999."};
+  }
   if (options.dry_run) {
     if (options.json) throw InputError{"--dry-run has no summary for --json", "Keep one."};
     fmt::print("{}", dry_run(load_workload(workload), workload, target));

@@ -6,6 +6,7 @@
 #include "replay/wire/headers.hpp"
 #include "synth/body.hpp"
 #include "tools/cli/command.hpp"
+#include "tools/cli/output.hpp"
 #include "traces/corpus.hpp"
 
 namespace reprise {
@@ -41,11 +42,10 @@ std::unique_ptr<Tokenizer> render_tokenizer(const RenderOptions& options, const 
                    "model's tokenizer with --tokenizer."};
 }
 
-// False once standard output takes no more.
-bool print_body(Body& body) {
+void print_body(Body& body) {
   std::string slice(1 << 16, '\0');
   while (const std::size_t size = body.read(slice)) std::fwrite(slice.data(), 1, size, stdout);
-  return std::ferror(stdout) == 0;
+  flush_output();
 }
 
 int run_render(const RenderOptions& options) {
@@ -65,9 +65,7 @@ int run_render(const RenderOptions& options) {
                            .max_output = turn.out,
                            .token_ids = options.token_ids});
         body.add("\n");
-        if (!print_body(body)) {
-          throw RunError{"cannot write to standard output", "Check that its disk has room."};
-        }
+        print_body(body);
       }
     }
   }

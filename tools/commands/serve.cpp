@@ -1,12 +1,12 @@
 #include <fmt/core.h>
 
-#include <cstdio>
 #include <memory>
 
 #include "base/progress.hpp"
 #include "replay/serve/server.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/engine_flags.hpp"
+#include "tools/cli/output.hpp"
 
 namespace reprise {
 namespace {
@@ -23,7 +23,7 @@ int run_serve(const ServeOptions& options) {
   server.stop_on_interrupt();
   const bool ipv6 = options.host.find(':') != std::string::npos;
   fmt::print("http://{}:{}\n", ipv6 ? "[" + options.host + "]" : options.host, server.port());
-  std::fflush(stdout);
+  flush_output();
   note(fmt::format("Serving a simulated engine with {} tokens of KV memory. Ctrl-C stops it.",
                    with_commas(static_cast<double>(profile.kv_capacity.n))));
   server.run();

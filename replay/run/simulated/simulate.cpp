@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "metrics/server/sample_log.hpp"
 #include "replay/engine/engine.hpp"
 #include "replay/engine/planned_prompt.hpp"
@@ -60,12 +61,21 @@ class VirtualRun {
              const Path& folder)
       : corpus_{&corpus},
         cache_bust_{workload.window.cache_bust},
+        window_{workload.window.length.value_or(Duration{})},
+        endless_window_{workload.fixed_schedule || workload.request_count ? std::nullopt
+                                                                          : workload.window.length},
+        enough_to_project_{5'000 + 10 * workload.concurrency.value_or(1)},
         engine_{profile, workload.seed},
         recorder_{corpus, workload, describe_simulation(corpus, workload, profile), folder},
         samples_{folder} {}
 
   Summary run() {
-    for (send_due(); recorder_.status().stage != Stage::over; send_due()) run_engine();
+    for (send_due(); recorder_.status().stage != Stage::over; send_due()) {
+      run_engine();
+      if (const std::string reason = obstacle(); !reason.empty()) {
+        recorder_.stop(now_, Ending::aborted, reason);
+      }
+    }
     if (recorder_.status().profiling_start) scrape();
     std::vector<std::uint64_t> unanswered;
     for (const auto& entry : flights_) unanswered.push_back(entry.first);
@@ -83,6 +93,22 @@ class VirtualRun {
     Tokens output;
   };
 
+  // Why the run cannot go on, if so.
+  std::string obstacle() const {
+    if (std::string failure = recorder_.disk_failure(); !failure.empty()) return failure;
+    if (now_ >= kLatestTime) {
+      return "the simulated clock passed ten years; check the units of the engine's costs";
+    }
+    const auto& start = recorder_.status().profiling_start;
+    if (!start || !endless_window_ || measured_ < enough_to_project_) return "";
+    const double share = to_seconds(now_ - *start) / to_seconds(*endless_window_);
+    if (static_cast<double>(measured_) <= share * kMostInWindow) return "";
+    return fmt::format(
+        "at this pace the window would hold more than {} requests; shorten "
+        "--benchmark-duration, or check the engine's costs",
+        with_commas(kMostInWindow));
+  }
+
   void send_due() {
     for (const Send& send : recorder_.advance(now_)) {
       PlannedPrompt prompt =
@@ -98,18 +124,20 @@ class VirtualRun {
     if (recorder_.status().profiling_start && next_scrape_ == Time::max()) scrape();
   }
 
-  // As a real run does, so that queues, preemptions and tiers show in the result. The samples of a
-  // very long run thin out.
+  // As a real run does, so that queues, preemptions and tiers show in the result. A very long run
+  // is sampled less often, and one of unknown length ever less often.
   void scrape() {
     samples_.add_scrape(std::string{kSimulatedModel}, now_,
                         parse_prometheus(metrics_body(engine_)));
-    next_scrape_ =
-        now_ + std::max<Duration>(std::chrono::seconds{1}, now_.time_since_epoch() / 20'000);
+    const Duration elapsed = now_ - recorder_.status().profiling_start.value_or(now_);
+    const Duration step = elapsed < window_ ? window_ / 20'000 : elapsed / 3'600;
+    next_scrape_ = now_ + std::max<Duration>(std::chrono::seconds{1}, step);
   }
 
   // Until the schedule has something to do: a reply has ended, or its own time has come.
   void run_engine() {
-    const Time schedule_due = std::max(now_, recorder_.next_wakeup().value_or(Time::max()));
+    const Time schedule_due =
+        std::max(now_, std::min(kLatestTime, recorder_.next_wakeup().value_or(Time::max())));
     // A refusal takes time too, or a lane whose every prompt is too long would stop the clock.
     const Time limit =
         refused_.empty() ? schedule_due : std::min(schedule_due, now_ + kRefusalTime);
@@ -142,13 +170,20 @@ class VirtualRun {
     reply.outcome = outcome;
     reply.failure = std::move(failure);
     reply.end = now_;
+    if (recorder_.status().profiling_start) ++measured_;
     recorder_.on_reply(number, std::move(reply));
   }
 
   static constexpr Duration kRefusalTime = std::chrono::milliseconds{100};
+  static constexpr double kMostInWindow = 10'000'000;  // Their records take some 25 GB.
+  static constexpr Time kLatestTime{10 * kLongestRun};
 
   const Corpus* corpus_;
   bool cache_bust_;
+  Duration window_;
+  std::optional<Duration> endless_window_;  // The window, if nothing else limits the requests.
+  std::size_t enough_to_project_;           // Replies whose pace tells that of the whole window.
+  std::size_t measured_ = 0;
   Engine engine_;
   Recorder recorder_;
   SampleLog samples_;

@@ -50,7 +50,7 @@ std::vector<std::string> environment_with(const std::map<std::string, std::strin
 }
 
 void handle_stop_signals(sighandler_t handler) {
-  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) std::signal(number, handler);
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ}) std::signal(number, handler);
 }
 
 // These two run after a fork of a program with threads, so they must not allocate.
