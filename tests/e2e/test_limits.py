@@ -48,19 +48,17 @@ def test_an_absurd_number_is_refused_by_name(reprise, words, tmp_path, line, fla
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(
-    ("flags", "reason"),
-    [
-        ("--isl 10 --step-ms 0 --benchmark-duration 1000h", "more than 10,000,000 requests"),
-        (
-            "--isl 900k --prefill-ns-per-pair 1e5 --request-count 99 --benchmark-grace-period 1e9",
-            "passed ten years",
-        ),
-    ],
-)
-def test_a_simulation_with_absurd_costs_gives_up(reprise, tmp_path, flags, reason):
-    reprise("simulate", "--osl", 1, *flags.split(), "-o", "out", status=1, timeout=40)
-    assert reason in summary(tmp_path / "out")["reprise"]["run"]["ending_reason"]
+def test_a_simulation_that_is_absurdly_fast_gives_up(reprise, tmp_path):
+    flags = "--isl 10 --osl 1 --step-ms 0 --benchmark-duration 1000h -o out"
+    reprise("simulate", *flags.split(), status=1)
+    assert "10,000,000 requests" in summary(tmp_path / "out")["reprise"]["run"]["ending_reason"]
+
+
+def test_a_simulation_that_is_absurdly_slow_gives_up(reprise, tmp_path):
+    reprise("generate", "-n", 2, "--first-prompt", "200k", "--growth", "100k", "-o", "t.rpz")
+    flags = "-i t.rpz -c 100 --prefill-ns-per-pair 1e5 --warmup-grace-period none -o out"
+    reprise("simulate", *flags.split(), status=1)
+    assert "ten years" in summary(tmp_path / "out")["reprise"]["run"]["ending_reason"]
 
 
 @pytest.mark.parametrize("closed", [False, True])
