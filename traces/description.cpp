@@ -11,6 +11,7 @@
 #include "base/percentile.hpp"
 #include "base/text.hpp"
 #include "traces/corpus.hpp"
+#include "traces/planner/outline.hpp"
 
 namespace reprise {
 namespace {
@@ -77,7 +78,7 @@ void Description::add(const Trace& trace) {
     output_.values.push_back(static_cast<double>(request.out.n));
   });
   length_.values.push_back(static_cast<double>(count_requests(trace)));
-  Plan plan = make_plan(trace);
+  Plan plan = make_plan_without_waits(trace);
   if (plan.shared_scope.empty()) return add_plan(plan);
   shared_.push_back(std::move(plan));
 }

@@ -6,6 +6,8 @@
 
 #include "traces/distinct_names.hpp"
 #include "traces/planner/chains.hpp"
+#include "traces/planner/outline.hpp"
+#include "traces/planner/turn_finder.hpp"
 #include "traces/planner/turns.hpp"
 
 namespace reprise {
@@ -51,25 +53,6 @@ struct Spawned {
   std::size_t spawn_turn = 0;
 };
 
-std::optional<std::size_t> last_turn_before(const std::vector<Placed>& turns, std::size_t index,
-                                            double latest_start) {
-  for (std::size_t k = turns.size(); k-- > 0;) {
-    if (turns[k].index < index && turns[k].t <= latest_start) return k;
-  }
-  return std::nullopt;
-}
-
-std::optional<std::size_t> turn_that_joins(const std::vector<Placed>& turns, const Spawned& child) {
-  std::optional<std::size_t> join;
-  for (std::size_t k = child.spawn_turn + 1; k < turns.size(); ++k) {
-    if (turns[k].index > child.index && turns[k].t + kTimeSlack >= child.end &&
-        (!join || turns[k].index < turns[*join].index)) {
-      join = k;
-    }
-  }
-  return join;
-}
-
 // A side chain has a system message only if it begins with the main chain's.
 Blocks side_system_blocks(const Chain& side, const Chain& main, Blocks system) {
   const auto first = std::find_if(main.requests.begin(), main.requests.end(),
@@ -79,12 +62,13 @@ Blocks side_system_blocks(const Chain& side, const Chain& main, Blocks system) {
 
 class Planner {
  public:
-  Planner(const Trace& trace, std::optional<Tokens> max_output)
+  Planner(const Trace& trace, std::optional<Tokens> max_output, bool with_waits)
       : plan_{.trace_id = trace.id,
               .shared_scope = trace.shared_scope,
               .block_size = trace.block_size,
               .peak_context = peak_context(trace, max_output)},
-        max_output_{max_output} {
+        max_output_{max_output},
+        with_waits_{with_waits} {
     const PlannedAgent root{.entries = &trace.entries,
                             .name = trace.id,
                             .system_tokens = trace.tool_tokens + trace.system_tokens};
@@ -112,7 +96,8 @@ class Planner {
 
     const Blocks system = covering_blocks(agent.system_tokens, plan_.block_size);
     std::vector<std::size_t> own{add_conversation(agent, "", main, system)};
-    add_groups(own[0], add_subagents(agent, main));
+    const TurnFinder turns{main};
+    add_groups(own[0], turns, add_subagents(agent, turns));
 
     const std::vector<std::string> labels = side_chain_labels(chains);
     std::vector<Spawned> sides;
@@ -123,16 +108,16 @@ class Planner {
       if (!agent.is_root()) continue;  // A subagent's chains are all spawned with it.
       // In a file that is out of time order, a later turn might itself wait for this chain.
       const Placed& first = side.requests.front();
-      const std::size_t spawn = last_turn_before(main, first.index, first.t).value_or(0);
+      const std::size_t spawn = turns.last_before(first.index, first.t).value_or(0);
       sides.push_back({{own.back()}, first.index, first.t, side.end(), spawn});
     }
-    add_groups(own[0], sides);
-    add_cross_waits(plan_, recorded_, own);
+    add_groups(own[0], turns, sides);
+    if (with_waits_) add_cross_waits(plan_, recorded_, own);
     return own;
   }
 
   // One that no earlier turn could have started is left out.
-  std::vector<Spawned> add_subagents(const PlannedAgent& parent, const std::vector<Placed>& turns) {
+  std::vector<Spawned> add_subagents(const PlannedAgent& parent, const TurnFinder& turns) {
     std::vector<Spawned> children;
     for (std::size_t i = 0; i < parent.entries->size(); ++i) {
       const auto* marker = std::get_if<Subagent>(&(*parent.entries)[i]);
@@ -143,7 +128,7 @@ class Planner {
                          .system_tokens = marker->tool_tokens + marker->system_tokens};
       child.source.push_back(i);
       const Chain all{child.requests()};
-      const auto spawn = last_turn_before(turns, i, std::numeric_limits<double>::infinity());
+      const auto spawn = turns.last_before(i, std::numeric_limits<double>::infinity());
       if (!spawn || all.requests.empty()) continue;
       child.name = names_.take(parent.name + "::sa:" + marker->agent_id);
       const double end =
@@ -154,11 +139,12 @@ class Planner {
   }
 
   // Children with the same spawn and join turns share a group.
-  void add_groups(std::size_t parent, const std::vector<Spawned>& children) {
-    const std::vector<Placed>& turns = recorded_[parent];
+  void add_groups(std::size_t parent, const TurnFinder& turns,
+                  const std::vector<Spawned>& children) {
     std::map<std::pair<std::size_t, std::optional<std::size_t>>, std::size_t> known;
     for (const Spawned& child : children) {
-      const std::optional<std::size_t> join = turn_that_joins(turns, child);
+      const std::optional<std::size_t> join =
+          turns.first_after(child.spawn_turn, child.index, child.end);
       const Duration start = recorded_duration(child.start);
       const auto [slot, first] = known.try_emplace({child.spawn_turn, join}, plan_.groups.size());
       if (first) plan_.groups.push_back({parent, {}, child.spawn_turn, join, start});
@@ -166,7 +152,7 @@ class Planner {
       group.children.insert(group.children.end(), child.conversations.begin(),
                             child.conversations.end());
       group.start = std::min(group.start, start);
-      const Placed& spawn = turns[child.spawn_turn];
+      const Placed& spawn = recorded_[parent][child.spawn_turn];
       if (spawn.api_time() > 0 && child.start * 1000 < spawn.end_ms()) {
         group.overlaps_spawn_turn = true;
       }
@@ -207,6 +193,7 @@ class Planner {
 
   Plan plan_;
   std::optional<Tokens> max_output_;
+  bool with_waits_;
   Recorded recorded_;
   std::map<std::string, std::size_t> models_;
   DistinctNames names_;
@@ -229,7 +216,9 @@ Tokens peak_context(const Trace& trace, std::optional<Tokens> max_output) {
 }
 
 Plan make_plan(const Trace& trace, std::optional<Tokens> max_output) {
-  return Planner{trace, max_output}.take();
+  return Planner{trace, max_output, true}.take();
 }
+
+Plan make_plan_without_waits(const Trace& trace) { return Planner{trace, {}, false}.take(); }
 
 }  // namespace reprise

@@ -98,6 +98,19 @@ def write_logs(folder: Path, sessions: int) -> Path:
     return folder
 
 
+def write_batch(path: Path, requests: int) -> Path:
+    """A gateway's log of one session whose requests overlap and share only the system prompt."""
+    with path.open("w") as log:
+        for number in range(requests):
+            messages = [
+                {"role": "system", "content": "You are helpful. " * 40},
+                {"role": "user", "content": f"question {number} " * 40},
+            ]
+            row = {"timestamp": 1767225600 + number, "latency_ms": 2500, "session_id": "batch"}
+            log.write(json.dumps({**row, "model": "gpt-4o", "messages": messages}) + "\n")
+    return path
+
+
 def megabytes(path: Path) -> float:
     files = path.rglob("*.json*") if path.is_dir() else [path]
     return sum(file.stat().st_size for file in files) / 1e6
@@ -154,6 +167,14 @@ class Bench:
         rows.append(("Python json", size, self.python(folder)))
         report(f"Claude Code logs ({'given' if given else 'synthetic'}): {size:.0f} MB", *rows)
 
+    def session(self) -> None:
+        rows = []
+        for requests in (40_000, 10_000, 160_000):
+            log = write_batch(self.scratch / "batch.jsonl", requests)
+            cost = self.best(self.program, "inspect", log)
+            rows.append((f"reprise inspect, {requests:,} requests", megabytes(log), cost))
+        report("One session of overlapping requests (target: 40,000 in under 2 s)", *rows)
+
 
 def report(title: str, *rows: tuple[str, float, Cost]) -> None:
     print(f"{title}\n\n| | Seconds | Times the first row | MB/s | Peak MB |\n|---|--:|--:|--:|--:|")
@@ -168,18 +189,20 @@ def main() -> None:
     parser.add_argument("--reprise", type=Path, default=TOP / "build/reprise")
     parser.add_argument("--traces", type=Path, help="Weka traces, as one .jsonl.zst file")
     parser.add_argument("--logs", type=Path, help="a folder of Claude Code logs")
-    parser.add_argument("--only", choices=["traces", "logs"])
+    parser.add_argument("--only", choices=["traces", "logs", "session"])
     parser.add_argument("--repeats", type=int, default=3, help="the fastest run counts")
     args = parser.parse_args()
-    if args.only != "logs" and shutil.which("zstd") is None:
+    if args.only in (None, "traces") and shutil.which("zstd") is None:
         sys.exit("This benchmark needs the zstd program: apt-get install zstd")
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args.reprise, Path(scratch), args.repeats)
-        if args.only != "logs":
+        if args.only in (None, "traces"):
             bench.traces(args.traces)
-        if args.only != "traces":
+        if args.only in (None, "logs"):
             bench.logs(args.logs)
+        if args.only in (None, "session"):
+            bench.session()
 
 
 if __name__ == "__main__":

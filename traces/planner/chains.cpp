@@ -1,17 +1,17 @@
 #include "traces/planner/chains.hpp"
 
 #include <map>
-#include <tuple>
+#include <set>
 #include <utility>
 
 #include "traces/id_set.hpp"
+#include "traces/planner/fork_set.hpp"
+#include "traces/planner/tip_index.hpp"
 
 namespace reprise {
 namespace {
 
 constexpr Tokens kTitleOutput{64};
-// After so long, a request that keeps under half of a context is another session's.
-constexpr double kSpliceGapSeconds = 3600;
 
 bool starts_with_preamble(const std::vector<Placed>& ordered) {
   const Placed& first = ordered.front();
@@ -29,25 +29,31 @@ bool starts_with_preamble(const std::vector<Placed>& ordered) {
 class ChainSplitter {
  public:
   void add(const Placed& next) {
-    if (drafts_.empty()) drafts_.emplace_back();
-    Draft& draft = next.ids().empty() || !drafts_[0].tip ? drafts_[0] : draft_for(next);
-    draft.chain.requests.push_back(next);
-    if (!next.ids().empty()) draft.tip = next;
+    if (next.ids().empty()) return drafts_[0].chain.requests.push_back(next);
+    const auto [chain, fork] =
+        tips_.add(next, drafts_[0].tip.request == nullptr ? 0 : drafts_.size());
+    if (chain == drafts_.size()) drafts_.emplace_back();
+    if (fork) {
+      const Placed& from = drafts_[*fork].tip;
+      drafts_[chain].chain.fork = from.index;
+      if (from.request->model == next.request->model) forks_[from.index].insert({next, chain});
+      pending_.insert(from.index);
+    }
+    drafts_[chain].chain.requests.push_back(next);
+    drafts_[chain].tip = next;
   }
 
   void splice() {
     for (std::size_t i = 0; i < drafts_.size(); ++i) {
-      if (drafts_[i].tip) tip_owners_[drafts_[i].tip->index] = i;
+      if (drafts_[i].tip.request != nullptr) tip_owners_[drafts_[i].tip.index] = i;
     }
     while (!pending_.empty()) {
-      const std::size_t point = pending_.begin()->first;
-      std::vector<std::size_t> forks = std::move(pending_.begin()->second);
+      const auto owner = tip_owners_.find(*pending_.begin());
       pending_.erase(pending_.begin());
-      // A later splice may bring more forks to this point, and they compete with these.
-      std::vector<std::size_t>& all = considered_[point];
-      all.insert(all.end(), forks.begin(), forks.end());
-      const auto owner = tip_owners_.find(point);
-      if (owner != tip_owners_.end()) splice_onto(owner->second, all);
+      if (owner != tip_owners_.end()) splice_onto(owner->second);
+    }
+    for (Draft& draft : drafts_) {
+      if (draft.chain.fork && !draft.settled) draft.chain.fork = moved_point(*draft.chain.fork);
     }
   }
 
@@ -67,85 +73,47 @@ class ChainSplitter {
 
  private:
   struct Draft {
-    Chain chain;                // Emptied when it is spliced onto another.
-    std::optional<Placed> tip;  // Its last request that has ids.
-    Blocks depth;               // Shared with the request it forked from.
+    Chain chain;           // Emptied when it is spliced onto another.
+    Placed tip;            // Its last request that has ids, if any.
+    bool settled = false;  // Its fork no longer moves.
   };
 
-  static bool can_follow(const Placed& tip, const Placed& next) {
-    return tip.end() <= next.t + kTimeSlack && tip.request->model == next.request->model;
-  }
-
-  Draft& draft_for(const Placed& next) {
-    Draft* extended = nullptr;
-    const Placed* fork = nullptr;
-    Blocks depth;
-    for (Draft& draft : drafts_) {
-      const Placed& tip = *draft.tip;
-      const Blocks shared = common_prefix(tip.ids(), next.ids());
-      if (shared.n == 0) continue;
-      if (shared == tip.ids().size() && can_follow(tip, next) &&
-          (extended == nullptr || shared > extended->tip->ids().size())) {
-        extended = &draft;
-      }
-      if (fork == nullptr || shared > depth ||
-          (shared == depth && tip.ids().size() > fork->ids().size())) {
-        fork = &tip;
-        depth = shared;
-      }
-    }
-    if (extended != nullptr) return *extended;
-
-    Draft fresh{.depth = depth};
-    if (fork != nullptr) {
-      fresh.chain.fork = fork->index;
-      pending_[fork->index].push_back(drafts_.size());
-    }
-    return drafts_.emplace_back(std::move(fresh));
-  }
-
-  std::optional<std::size_t> best_continuation(const Placed& tip,
-                                               const std::vector<std::size_t>& forks) const {
-    const auto rank = [this](std::size_t i) {
-      return std::tuple{-drafts_[i].depth.n, drafts_[i].chain.requests.front().t, i};
-    };
-    std::optional<std::size_t> best;
-    for (const std::size_t i : forks) {
-      if (drafts_[i].chain.requests.empty()) continue;
-      const Placed& first = drafts_[i].chain.requests.front();
-      const bool stale =
-          first.t - tip.end() > kSpliceGapSeconds && 2 * drafts_[i].depth.n < tip.ids().size().n;
-      if (can_follow(tip, first) && !stale && (!best || rank(i) < rank(*best))) best = i;
-    }
-    return best;
-  }
-
-  void splice_onto(std::size_t owner, std::vector<std::size_t> forks) {
-    std::erase(forks, owner);
+  // The forks that lose a splice count as forks of the new tip, and compete with those it has.
+  void splice_onto(std::size_t owner) {
     Draft& target = drafts_[owner];
-    const std::optional<std::size_t> best = best_continuation(*target.tip, forks);
+    const std::size_t point = target.tip.index;
+    ForkSet& forks = forks_[point];
+    if (target.chain.fork && !target.settled && moved_point(*target.chain.fork) == point) {
+      forks.erase({target.chain.requests.front(), owner});
+      target.chain.fork = point;
+      target.settled = true;
+    }
+    const std::optional<std::size_t> best = forks.take_continuation(target.tip);
     if (!best) return;
     const std::vector<Placed> moved = std::exchange(drafts_[*best].chain.requests, {});
     target.chain.requests.insert(target.chain.requests.end(), moved.begin(), moved.end());
-    tip_owners_.erase(target.tip->index);
     target.tip = drafts_[*best].tip;
-    tip_owners_[target.tip->index] = owner;
-
-    for (const std::size_t i : forks) {
-      Draft& other = drafts_[i];
-      if (other.chain.requests.empty()) continue;
-      const Blocks shared = common_prefix(target.tip->ids(), other.chain.requests.front().ids());
-      if (shared.n == 0) continue;
-      other.chain.fork = target.tip->index;
-      other.depth = shared;
-      pending_[target.tip->index].push_back(i);
-    }
+    tip_owners_.erase(point);
+    tip_owners_[target.tip.index] = owner;
+    moved_to_[point] = target.tip.index;
+    forks_[target.tip.index].merge(std::move(forks));
+    forks_.erase(point);
+    pending_.insert(target.tip.index);
   }
 
-  std::vector<Draft> drafts_;
-  // By the index of a request: the drafts that forked from it, and the one whose tip it is.
-  std::map<std::size_t, std::vector<std::size_t>> pending_;
-  std::map<std::size_t, std::vector<std::size_t>> considered_;
+  std::size_t moved_point(std::size_t point) {
+    std::size_t last = point;
+    while (moved_to_.contains(last)) last = moved_to_[last];
+    while (point != last) point = std::exchange(moved_to_[point], last);
+    return last;
+  }
+
+  std::vector<Draft> drafts_{1};
+  TipIndex tips_;
+  // These are by the index of a request.
+  std::set<std::size_t> pending_;
+  std::map<std::size_t, ForkSet> forks_;  // With its model: no other could continue it.
+  std::map<std::size_t, std::size_t> moved_to_;
   std::map<std::size_t, std::size_t> tip_owners_;
 };
 
