@@ -33,6 +33,7 @@ std::string compile_summary_json(const TraceWriter& writer, const ReadReport& re
   summary["files"] = report.files;
   summary["skipped"] = tallies_json(report.skipped);
   summary["repaired"] = tallies_json(report.repaired);
+  summary["warnings"] = report.warnings;
   summary["left_out"] = shaper.left_out();
   return to_text(summary, 2) + "\n";
 }

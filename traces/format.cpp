@@ -38,6 +38,7 @@ std::vector<std::string> ReadReport::lines() const {
   describe("Skipped", skipped);
   describe("Repaired", repaired);
   all.insert(all.end(), notes.begin(), notes.end());
+  for (const std::string& warning : warnings) all.push_back("Warning: " + warning);
   return all;
 }
 

@@ -35,7 +35,8 @@ struct ReadReport {
 
   Tallies skipped;
   Tallies repaired;
-  std::vector<std::string> notes;            // Other findings, a line each.
+  std::vector<std::string> notes;     // Other findings, a line each.
+  std::vector<std::string> warnings;  // The traces are probably not what was recorded, and why.
   std::map<std::string, std::size_t> files;  // Read, by the name of their format.
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <iterator>
 #include <optional>
 #include <set>
 #include <utility>
@@ -12,12 +13,15 @@
 #include "base/text.hpp"
 #include "base/unpacked.hpp"
 #include "traces/distinct_names.hpp"
+#include "traces/plausibility.hpp"
 #include "traces/source.hpp"
 
 namespace reprise {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::size_t kLongestHead = std::size_t{64} << 20;
 
 // Why a file has no format.
 struct Unreadable {
@@ -163,11 +167,19 @@ class InputFiles {
 
   std::optional<Unreadable> add_file(const Path& path) {
     Source source{path};
-    std::string_view head = source.head();
-    head.remove_prefix(std::min(head.find_first_not_of(" \t\r\n"), head.size()));
-    const auto format = std::find_if(formats_.begin(), formats_.end(), [head](const Format& f) {
-      return !head.empty() && f.recognises(head);
-    });
+    std::string_view head;
+    auto format = formats_.end();
+    // Keys come in any order, so the telling ones may follow a long value.
+    for (std::size_t size = Source::kHeadSize; size <= kLongestHead; size *= 4) {
+      head = source.head(size);
+      const bool more = head.size() == size;
+      head.remove_prefix(std::min(head.find_first_not_of(" \t\r\n"), head.size()));
+      format = std::find_if(formats_.begin(), formats_.end(), [head](const Format& f) {
+        return !head.empty() && f.recognises(head);
+      });
+      const bool sure = format != formats_.end() && head.find('\n') != std::string_view::npos;
+      if (sure || !more || !head.starts_with('{')) break;
+    }
     if (format == formats_.end()) return why_unreadable(head, formats_);
 
     ++seen_files_;
@@ -200,6 +212,7 @@ ReadReport read_traces(const std::vector<Path>& inputs, const std::function<void
   DistinctNames names;
   std::size_t anonymous = 0;
   bool any = false;
+  PlausibilityCheck plausibility;
   ReadContext context{.tokenize = tokenize};
   context.add = [&](Trace&& trace) {
     if (const char* cause = why_unusable(trace)) {
@@ -212,6 +225,7 @@ ReadReport read_traces(const std::vector<Path>& inputs, const std::function<void
       context.report.repair("repeated trace ids, with a suffix", {own});
     }
     any = true;
+    plausibility.add(trace);
     add(std::move(trace));
   };
   InputFiles files{context.report, output};
@@ -224,7 +238,8 @@ ReadReport read_traces(const std::vector<Path>& inputs, const std::function<void
   for (auto* tallies : {&context.report.skipped, &context.report.repaired}) {
     for (auto& [cause, tally] : *tallies) tally.first.file = files.shown(tally.first.file);
   }
-  for (std::string& line : context.report.notes) line = files.shown(line);
+  for (std::string& line : context.report.warnings) line = files.shown(line);
+  std::ranges::move(plausibility.warnings(), std::back_inserter(context.report.warnings));
   if (any) return context.report;
 
   std::string problem = "found no sessions";

@@ -20,10 +20,10 @@ Source::Source(const Path& path, std::size_t size_limit)
 
 Source::~Source() = default;
 
-std::string_view Source::head() {
-  while (unread().size() < kHeadSize && read_more()) {
+std::string_view Source::head(std::size_t size) {
+  while (unread().size() < size && read_more()) {
   }
-  return unread().substr(0, kHeadSize);
+  return unread().substr(0, size);
 }
 
 std::optional<Line> Source::next_line() {

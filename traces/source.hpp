@@ -33,8 +33,8 @@ class Source {
   Source& operator=(const Source&) = delete;
   ~Source();
 
-  // Up to kHeadSize of the bytes that come next. They stay unread.
-  std::string_view head();
+  // Up to `size` of the bytes that come next. They stay unread.
+  std::string_view head(std::size_t size = kHeadSize);
 
   // Empty at the end of the file.
   std::optional<Line> next_line();

@@ -37,12 +37,12 @@ class RolloutFile {
       now_ = line["timestamp"].date().value_or(now_);
       add_line(line["type"].text(), line["payload"]);
     }
-    // Newer versions log usage twice over. The events are in every version, so they come first.
-    if (rollout_.thread.calls.empty()) rollout_.thread.calls = std::move(recorded_calls_);
     return std::move(rollout_);
   }
 
  private:
+  using Unpaired = std::unordered_map<std::int64_t, std::size_t>;  // Calls, by their input.
+
   void add_line(std::string_view type, Field payload) {
     if (type == "session_meta") {
       if (rollout_.id == kNoKey) add_header(payload);  // Later ones are copies of ancestors'.
@@ -55,7 +55,7 @@ class RolloutFile {
       add_event(payload);
     } else if (type == "compacted") {
       add_compaction(payload);
-    } else if (type == "token_usage_record" && rollout_.thread.calls.empty()) {
+    } else if (type == "token_usage_record") {
       add_usage_record(payload);
     }
   }
@@ -161,30 +161,41 @@ class RolloutFile {
     const Field usage = info["last_token_usage"];
     if (!usage) return;
     const Key total = key_of_counts(info["total_token_usage"] | usage, kNoKey);
-    Call call = finished_call(usage);
-    if (std::exchange(total_, total) == total || call.in.n == 0) return;
-    call.key = key_of_counts(usage, total);
-    next_ = {.model = next_.model, .extends = rollout_.thread.calls.size()};
-    rollout_.thread.calls.push_back(call);
-    begin_request();
+    if (std::exchange(total_, total) == total) return;
+    add_usage(usage, key_of_counts(usage, total), only_events_, only_records_);
   }
 
   void add_usage_record(Field record) {
-    Call call = finished_call(record["usage"]);
-    call.key = key_of_counts(record["usage"], record["response_id"].key());
-    if (call.in.n == 0 || (!recorded_calls_.empty() && recorded_calls_.back().key == call.key))
+    const Key key = key_of_counts(record["usage"], record["response_id"].key());
+    if (recorded_.insert(key).second) add_usage(record["usage"], key, only_records_, only_events_);
+  }
+
+  // Newer versions log a request both as a record and as an event, but a compaction only as a
+  // record. Whichever comes first makes the call.
+  void add_usage(Field usage, Key key, Unpaired& own, Unpaired& other) {
+    if (usage.has_bad_count({"input_tokens", "output_tokens"}))
+      return records_.skip(kUnreadableUsage);
+    Call call = finished_call(usage);
+    if (call.in.n == 0) return;
+    std::vector<Call>& calls = rollout_.thread.calls;
+    if (const auto twin = other.extract(call.in.n)) {
+      // A fork may copy the events alone.
+      if (&own == &only_events_) calls[twin.mapped()].key = key;
       return;
-    if (!recorded_calls_.empty()) {
-      call.extends = recorded_calls_.size() - 1;
-      call.start = std::max(call.start, std::min(ready_, call.end));
     }
-    recorded_calls_.push_back(call);
+    call.key = key;
+    own[call.in.n] = calls.size();
+    next_ = {.model = next_.model, .extends = calls.size()};
+    calls.push_back(call);
+    begin_request();
   }
 
   Records records_;
   LoggedModels* models_;
   Rollout rollout_;
-  std::vector<Call> recorded_calls_;
+  Unpaired only_events_;
+  Unpaired only_records_;
+  std::unordered_set<Key> recorded_;
   Call next_;
   Tokens prompt_;  // The last thing that the user said, or the summary.
   Duration now_{};

@@ -4,19 +4,26 @@
 #include <string>
 
 #include "base/text.hpp"
+#include "traces/logs/json_text.hpp"
 
 namespace reprise {
 namespace {
+
+constexpr int kManyRecords = 1000;
+
+bool has_keys(std::string_view object, std::initializer_list<std::string_view> keys) {
+  const std::vector<std::string_view> own = logs::top_level_keys(object);
+  return std::ranges::all_of(keys, [&own](auto key) { return std::ranges::count(own, key) > 0; });
+}
 
 // The first records of a JSONL file, or nothing if it is no such file. They are searched and not
 // parsed, as a record can be longer than the head. Quotes inside strings are escaped, so what a
 // message merely says never matches.
 class OpeningRecords {
  public:
-  explicit OpeningRecords(std::string_view head) {
-    constexpr int kRecords = 8;
+  explicit OpeningRecords(std::string_view head, int most = 8) {
     int strays = 0;
-    for (int records = 0; records < kRecords && !head.empty();) {
+    for (int records = 0; records < most && !head.empty();) {
       const std::string_view line = trimmed(head.substr(0, head.find('\n')));
       head.remove_prefix(std::min(head.find('\n'), head.size() - 1) + 1);
       if (line.starts_with('{') && line.size() > 1) {
@@ -37,38 +44,41 @@ class OpeningRecords {
     });
   }
 
+  // Whether one record has all these as its own keys, and not in what a tool was given.
+  bool have_keys(std::initializer_list<std::string_view> keys) const {
+    return std::ranges::any_of(lines_, [keys](auto line) { return has_keys(line, keys); });
+  }
+
  private:
   std::vector<std::string_view> lines_;
 };
 
-// A body may be an object or, with its quotes escaped, a string.
+// A body may be an object or, with its quotes escaped, a string. Other calls may come first.
 bool is_request_log(std::string_view head) {
-  const OpeningRecords records{head};
-  return records.have({"messages", "role"}) || records.have({"messages\\", "role\\"});
+  const OpeningRecords records{head, kManyRecords};
+  return records.have({"messages", "role"}) || records.have({"messages\\", "role\\"}) ||
+         records.have({"input", "model"}) || records.have({"input\\", "model\\"});
 }
 
 bool is_bailian(std::string_view head) {
-  return OpeningRecords{head}.have({"parent_chat_id", "input_length"});
+  return OpeningRecords{head}.have_keys({"parent_chat_id", "input_length"});
 }
 
 bool is_mooncake(std::string_view head) {
   const OpeningRecords records{head};
-  return records.have({"input_length", "output_length"}) && !records.have({"messages"});
+  return records.have_keys({"input_length", "output_length"}) && !records.have({"messages"});
 }
 
 bool is_codex(std::string_view head) {
   const OpeningRecords records{head};
-  return records.have({"session_meta", "payload"}) || records.have({"event_msg", "payload"}) ||
-         records.have({"response_item", "payload"});
+  return records.have_keys({"payload"}) &&
+         (records.have({"session_meta"}) || records.have({"event_msg"}) ||
+          records.have({"response_item"}));
 }
 
 // Its header may be spread over lines.
 bool is_gemini(std::string_view head) {
-  const auto has = [start = head.substr(0, 1024)](std::string_view name) {
-    return start.find(name) != std::string_view::npos;
-  };
-  return head.starts_with('{') &&
-         (has(R"("projectHash")") || (has(R"("lastUpdated")") && has(R"("messages")")));
+  return has_keys(head, {"projectHash"}) || has_keys(head, {"lastUpdated", "messages"});
 }
 
 bool is_claude_code(std::string_view head) {
@@ -77,8 +87,10 @@ bool is_claude_code(std::string_view head) {
       records.have({"file-history-snapshot"}) || records.have({"queue-operation"})) {
     return true;
   }
-  return !is_request_log(head) &&
-         (records.have({"type", "sessionId"}) || records.have({"assistant", "message", "uuid"}));
+  // Many lines of titles and settings may come before the first message.
+  if (OpeningRecords{head, kManyRecords}.have_keys({"type", "message", "uuid"})) return true;
+  return records.have_keys({"type", "sessionId"}) &&
+         (records.have_keys({"message"}) || !is_request_log(head));
 }
 
 }  // namespace

@@ -73,70 +73,61 @@ std::optional<Duration> find_api_time(const LooseFields& fields, Duration start)
       fields.first_of({"apitime", "latencys", "durations", "latencyseconds", "durationseconds"}));
 }
 
+bool is_one_of(Field value, FieldNames words) {
+  return std::ranges::count(words, lower_case(value.text())) > 0;
+}
+
 Key find_session(const LooseFields& fields) {
   const Field id =
       fields.first_of({"sessionid", "litellmsessionid", "xsessionid", "xclaudecodesessionid",
                        "heliconesessionid", "conversationid", "threadid", "session"});
-  if (id.key() != kNoKey) return id.key();
+  if (id.key() != kNoKey && !is_one_of(id, {"none", "null", "undefined", "unknown", "n/a"})) {
+    return id.key();
+  }
   // Claude Code puts its session into the user id.
   const Field user = fields.first_of({"userid"});
   return user.text().find("session_") != std::string_view::npos ? user.key() : kNoKey;
 }
 
 bool has_failed(const LooseFields& fields) {
-  const Field status = fields.first_of({"statuscode", "responsestatus", "status"});
-  const Field error = fields.first_of({"error"});
-  return status.number().value_or(0) >= 400 || status.text().starts_with("fail") ||
-         status.text() == "error" || error.is_text() || !error.members().empty();
-}
-
-// Only what the model reads: cache_control, for one, moves from message to message.
-void append_content(Field content, std::string& text) {
-  text += content.text();
-  for (const Field block : content.items()) {
-    const std::string_view said = (block["text"] | block["thinking"] | block).text();
-    // Claude Code's note for Anthropic's billing differs between requests.
-    if (!said.starts_with("x-anthropic-billing-header:")) text += said;
-    text += block["name"].text();
-    text += block["input"].json();
-    append_content(block["content"], text);
-    // The base64 of an image says nothing of its tokens, but does tell images apart.
-    if (const Field media =
-            block["source"] | block["image_url"] | block["input_audio"] | block["file"]) {
-      text += std::to_string(key_of(media.json()));
+  for (const std::string_view name : {"statuscode", "responsestatus", "httpstatus", "status"}) {
+    const Field status = fields.first_of({name});
+    const double code = status.number().value_or(0);
+    if (code >= 400 || code < 0 || status.text().starts_with("fail") ||
+        is_one_of(status, {"error", "timeout", "blocked", "rejected", "rate_limited"})) {
+      return true;
     }
   }
+  const Field error = fields.first_of({"error", "errorstr", "errormessage"});
+  return error.is_text() || error.is_true() || !error.members().empty() ||
+         fields.first_of({"success"}).json() == "false";
 }
 
-std::string message_text(Field message) {
-  std::string text{message["reasoning_content"].text()};
-  append_content(message["content"], text);
-  for (const Field call : message["tool_calls"].items()) {
-    const Field arguments = call["function"]["arguments"];
-    text += call["function"]["name"].text();
-    text += arguments.is_text() ? std::string{arguments.text()} : arguments.json();
-  }
-  return text;
+// From the gateway's own store of whole responses, which is not the provider's prefix cache.
+bool is_gateway_hit(const LooseFields& fields) {
+  const Field hit = fields.first_of({"cachehit", "cached", "cachestatus", "heliconecache",
+                                     "xportkeycachestatus", "cfaigcachestatus", "xcachestatus"});
+  return hit.is_true() || hit.json() == "1" || is_one_of(hit, {"true", "hit", "semantic hit"});
 }
 
-std::vector<PromptPart> prompt_parts(Field body) {
-  using From = PromptPart::From;
-  std::vector<PromptPart> parts;
-  std::string preamble;
-  for (const Field tool : (body["tools"] | body["model_parameters"]["tools"]).items()) {
-    for (const auto& [name, value] : tool.members()) {
-      if (name != "cache_control") preamble += value.json();
-    }
-  }
-  append_content(body["system"], preamble);
-  if (!preamble.empty()) parts.push_back({From::system, "system\n" + preamble + '\n'});
-  for (const Field message : body["messages"].items()) {
-    const std::string role{message["role"].text()};
-    const From other = role == "assistant" ? From::assistant : From::user;
-    parts.push_back({role == "system" || role == "developer" ? From::system : other,
-                     role + '\n' + message_text(message) + '\n'});
-  }
-  return parts;
+std::string_view find_route(const LooseFields& fields) {
+  return fields.first_of({"calltype", "path", "requestpath", "url", "endpoint", "route"}).text();
+}
+
+bool only_counts_tokens(const LooseFields& fields) {
+  const std::string_view route = find_route(fields);
+  return route.find("count_tokens") != std::string_view::npos || route.ends_with("/input_tokens") ||
+         route.ends_with("/tokenize") || route.ends_with("token_counter");
+}
+
+// Embeddings take an `input` too: texts, but no items, and nothing is generated from them.
+bool is_generation(Field body, const LooseFields& fields) {
+  if (find_route(fields).find("embedding") != std::string_view::npos) return false;
+  const std::vector<Field> items = (body["messages"] | body["input"]).items();
+  if (!items.empty()) return items.front().is_object();
+  return find_route(fields).ends_with("responses") ||
+         fields.first_of({"instructions", "maxoutputtokens", "previousresponseid", "output"}) ||
+         fields.first_of({"usage"})["output_tokens"];
 }
 
 }  // namespace
@@ -165,21 +156,26 @@ bool GatewayLog::find_body(Field holder, std::vector<Field>& path) {
     if (find_body(as_object(holder[name]), path)) return true;
   }
   if (!holder["messages"].items().empty()) return true;
+  const Field input = holder["input"];
+  if ((input.is_list() || input.is_text()) && holder["model"]) return true;
   path.pop_back();
   return false;
 }
 
-// OpenAI's prompt_tokens includes what was cached; Anthropic's input_tokens does not.
+// OpenAI's input includes what was cached; Anthropic's does not. What is unreadable stays unknown.
 void GatewayLog::read_usage(Field usage, GatewayRecord& record) const {
-  if (record.in.n == 0) record.in = records_.tokens(usage["prompt_tokens"]);
+  const Field details = usage["prompt_tokens_details"] | usage["input_tokens_details"];
+  const Passes passes = passes_of(usage, records_);
   if (record.in.n == 0) {
-    for (const char* part :
-         {"input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"}) {
-      record.in += records_.tokens(usage[part]);
-    }
+    record.in =
+        records_.tokens(usage["prompt_tokens"] | (details ? usage["input_tokens"] : Field{}));
+    if (record.in.n == 0 && !passes.own.empty()) record.in = passes.own.front().in;
   }
+  if (record.passes.own.empty() && passes.own.size() + passes.foreign > 1) record.passes = passes;
+  const Field cached = details["cached_tokens"] | usage["cache_read_input_tokens"];
+  record.cached = std::max(record.cached, records_.tokens(cached));
   const Field out = usage["completion_tokens"] | usage["output_tokens"];
-  if (!record.out && out.number()) record.out = records_.tokens(out);
+  if (!record.out && out.is_count()) record.out = records_.tokens(out);
 }
 
 std::optional<GatewayRecord> GatewayLog::read(Field line) {
@@ -196,23 +192,30 @@ std::optional<GatewayRecord> GatewayLog::read(Field line) {
   for (const Field object : path) fields.add(object);
   fields.add(outer);
   fields.add(response);
+  fields.add(body["model_parameters"]);
+  if (!is_generation(body, fields)) return skip("records without a chat request");
   if (has_failed(fields)) return skip("requests that failed");
+  if (is_gateway_hit(fields)) return skip("requests that the gateway answered from its own cache");
+  if (only_counts_tokens(fields)) return skip("requests that only count tokens");
   const std::optional<Duration> start = find_start(fields);
   if (!start) return skip("requests without a time (add a timestamp field)");
 
-  GatewayRecord record{
-      .start = *start,
-      .api_time = find_api_time(fields, *start),
-      .session = find_session(fields),
-      .model = (body["model"] | fields.first_of({"model"})).text(),
-      .prompt = prompt_parts(body),
-      .max_out = records_.tokens(body["max_completion_tokens"] | body["max_tokens"])};
+  GatewayRecord record{.start = *start,
+                       .api_time = find_api_time(fields, *start),
+                       .session = find_session(fields),
+                       .model = (body["model"] | fields.first_of({"model"})).text(),
+                       .prompt = prompt_parts(body),
+                       .max_out = records_.tokens(body["max_completion_tokens"] |
+                                                  body["max_tokens"] | body["max_output_tokens"]),
+                       .id = fields.first_of({"litellmcallid", "requestid", "id"}).key(),
+                       .response_id = response["id"].key(),
+                       .continues = fields.first_of({"previousresponseid"}).key()};
+  if (const Field stored = body["conversation"]; stored && body["input"]) {
+    record.session = record.continues = record.response_id = (stored["id"] | stored).key();
+  }
   for (const Field usage : {fields.first_of({"usage"}), response["usage"], line})
     read_usage(usage, record);
-  if (!record.out) {
-    const std::vector<Field> choices = response["choices"].items();
-    record.reply = message_text(choices.empty() ? response : choices.front()["message"]);
-  }
+  if (!record.out || response["output"]) record.reply = reply_parts(response);
   return record;
 }
 

@@ -7,15 +7,11 @@
 #include <string_view>
 #include <vector>
 
+#include "traces/logs/gateway_prompt.hpp"
+#include "traces/logs/passes.hpp"
 #include "traces/logs/records.hpp"
 
 namespace reprise::logs {
-
-struct PromptPart {
-  enum class From : std::uint8_t { system, user, assistant };  // Tool schemas count as system.
-  From from = From::user;
-  std::string text;  // Equal for equal messages, however the API or the client wrote them.
-};
 
 // Its views last until the next record is read.
 struct GatewayRecord {
@@ -26,8 +22,13 @@ struct GatewayRecord {
   std::vector<PromptPart> prompt;
   Tokens in;  // 0 without usage.
   std::optional<Tokens> out;
-  Tokens max_out;     // 0 if the request sets none.
-  std::string reply;  // Only without `out`.
+  Tokens max_out;  // 0 if the request sets none.
+  Tokens cached;
+  Passes passes;                  // Only if there were several; they then hold the counts.
+  std::vector<PromptPart> reply;  // Only without `out`, or if the server may have stored it.
+  Key id = kNoKey;
+  Key response_id = kNoKey;
+  Key continues = kNoKey;  // The response whose prompt and reply the server puts before `prompt`.
 };
 
 class GatewayLog {

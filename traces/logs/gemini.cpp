@@ -16,6 +16,7 @@ namespace {
 struct GeminiMessage {
   bool from_model = false;
   bool from_user = false;
+  bool unreadable = false;
   std::optional<std::size_t> previous;  // In the conversation, which a rewind cuts back.
   Call call;                            // A user's has only `end` and `shown`.
   Duration tools_done{};
@@ -31,7 +32,9 @@ class GeminiFile {
   Thread read() {
     Source& source = records_.source();
     const std::string_view head = trimmed(source.head());
-    if (!trimmed(head.substr(0, head.find('\n'))).ends_with('}')) {
+    const std::string_view first = trimmed(head.substr(0, head.find('\n')));
+    // A first line that fills the head is a whole record, as an indented document's is short.
+    if (first.size() < Source::kHeadSize / 2 && !first.ends_with('}')) {
       const Field document = parser_->parse_line(source.document(), source);
       if (!document) records_.skip("Gemini CLI files that are cut or not valid JSON");
       add_record(document);
@@ -86,6 +89,7 @@ class GeminiFile {
       call.in = records_.tokens(tokens["input"]);
       call.out = records_.tokens(tokens["output"]) + records_.tokens(tokens["thoughts"]);
       call.cached = records_.tokens(tokens["cached"]);
+      message.unreadable = tokens.has_bad_count({"input", "output"});
       call.model = models_->keep(logged["model"].text());
       call.key = mix(id, call.in.n);
     }
@@ -100,6 +104,8 @@ class GeminiFile {
       if (message.from_user) {
         next.shown += message.call.shown;
         next.prompted = next.prompted || message.call.shown.n > 0;
+      } else if (message.unreadable) {
+        report_->skip(kUnreadableUsage, {thread_.file});
       } else if (message.from_model && message.call.in.n == 0) {
         report_->skip("responses without usage", {thread_.file});
       } else if (message.from_model) {

@@ -19,6 +19,8 @@ struct HashedRow {
   Key chat = kNoKey;
   Key parent_chat = kNoKey;
   std::size_t line = 0;
+  std::optional<std::size_t> follows;  // The row before it with its session_id.
+  bool says_whole = false;             // That it is a whole prompt, and not just the new turn.
 };
 
 // A cache can reuse a block only after the same prefix, and a file's ids need not reflect that.
@@ -29,37 +31,59 @@ class ChainedIds {
     Key prefix = kNoKey;
     for (const Field id : hash_ids.items()) {
       prefix = mix(prefix, id.key());
-      ids.append({numbers_.try_emplace(prefix, std::ssize(numbers_)).first->second, 1});
+      const auto [number, is_new] = numbers_.try_emplace(prefix, next_);
+      if (is_new) ++next_;
+      ids.append({number->second, 1});
     }
     return ids;
   }
 
+  BlockIds::Run fresh(Blocks count) {
+    next_ += count.n;
+    return {next_ - count.n, count.n};
+  }
+
  private:
   std::unordered_map<Key, BlockId> numbers_;
+  BlockId next_ = 0;
 };
 
-std::vector<HashedRow> read_rows(const Path& file, RowLayout layout, ReadReport& report) {
+Key row_id(Field id) { return id.number() == -1 ? kNoKey : id.key(); }
+
+std::vector<HashedRow> read_rows(const Path& file, RowLayout layout, ChainedIds& chained,
+                                 ReadReport& report) {
   JsonParser parser;
   Records records{file, parser, report};
-  ChainedIds chained;
+  std::unordered_map<Key, std::size_t> last_of_session;
   std::vector<HashedRow> rows;
   while (const Field row = records.next()) {
-    const double t = row["timestamp"].number().value_or(-1) / layout.ticks_per_second;
+    const Key session = row["chat_id"] ? kNoKey : row_id(row["session_id"]);
+    const auto last = last_of_session.find(session);
+    const auto follows = last == last_of_session.end() ? std::nullopt : std::optional{last->second};
+    double t = row["timestamp"].number().value_or(-1) / layout.ticks_per_second;
+    if (session != kNoKey && !row["timestamp"]) {
+      const Field delay = row["delay"] | row["delay_ms"];
+      t = std::max(delay.number().value_or(0), 0.0) / 1000 +
+          (follows ? rows[*follows].request.t : 0);
+    }
+    if (follows && t >= 0) t = std::max(t, rows[*follows].request.t);
     const Tokens in = records.tokens(row["input_length"]);
     if (t < 0 || t > kMaxSeconds) {
       records.skip("rows without a usable timestamp");
     } else if (in.n == 0 || row["output_length"].number().value_or(-1) < 0) {
       records.skip("rows without an input or output length");
     } else {
-      const Field parent = row["parent_chat_id"];
+      if (session != kNoKey) last_of_session[session] = rows.size();
       rows.push_back({.request = {.t = t,
                                   .model = "model-1",
                                   .in = in,
                                   .out = records.tokens(row["output_length"]),
                                   .ids = chained.of(row["hash_ids"])},
-                      .chat = row["chat_id"].key(),
-                      .parent_chat = parent.number() == -1 ? kNoKey : parent.key(),
-                      .line = records.source().where().line});
+                      .chat = session != kNoKey ? session : row["chat_id"].key(),
+                      .parent_chat = session != kNoKey ? session : row_id(row["parent_chat_id"]),
+                      .line = records.source().where().line,
+                      .follows = follows,
+                      .says_whole = row["context_mode"].text().starts_with("message_array")});
     }
   }
   return rows;
@@ -83,6 +107,37 @@ Tokens fitting_block_size(const std::vector<HashedRow>& rows, Tokens usual) {
   return best;
 }
 
+// In AIPerf's dialect a session's row is only the new turn. Other tools add a session_id to whole
+// prompts, which shows in their ids: each row then begins with the blocks of the last.
+bool rows_are_turns(const std::vector<HashedRow>& rows, Tokens block_size) {
+  std::int64_t votes = 0;
+  for (const HashedRow& row : rows) {
+    if (!row.follows) continue;
+    const Request& before = rows[*row.follows].request;
+    const Blocks shared = common_prefix(before.ids, row.request.ids);
+    const bool repeats = shared.n > 0 && 2 * shared.n >= whole_blocks(before.in, block_size).n;
+    votes += row.says_whole || repeats ? -1 : 1;
+  }
+  return votes > 0;
+}
+
+// A turn is sent after the session's earlier prompts and replies.
+void prepend_history(std::vector<HashedRow>& rows, Tokens block_size, ChainedIds& chained) {
+  const auto fill = [&](Request& request) {
+    const Blocks size = whole_blocks(request.in, block_size);
+    request.ids = request.ids.slice({}, size);
+    request.ids.append(chained.fresh(size - request.ids.size()));
+  };
+  for (HashedRow& row : rows) {
+    if (!row.follows) continue;
+    Request& before = rows[*row.follows].request;
+    fill(before);
+    row.request.in += before.in + before.out;
+    row.request.ids = before.ids;
+    fill(row.request);
+  }
+}
+
 void put_in_time_order(std::vector<HashedRow>& rows) {
   std::stable_sort(rows.begin(), rows.end(), [](const HashedRow& a, const HashedRow& b) {
     return a.request.t < b.request.t;
@@ -95,10 +150,18 @@ void put_in_time_order(std::vector<HashedRow>& rows) {
 }
 
 void read_hashed_file(const Path& file, RowLayout layout, ReadContext& context) {
-  std::vector<HashedRow> rows = read_rows(file, layout, context.report);
+  ChainedIds chained;
+  std::vector<HashedRow> rows = read_rows(file, layout, chained, context.report);
+  Trace empty{.block_size = fitting_block_size(rows, layout.block_size),
+              .shared_scope = context.new_scope()};
+  if (rows_are_turns(rows, empty.block_size)) {
+    const auto unhashed = [](const HashedRow& row) { return row.request.ids.empty(); };
+    if (std::ranges::all_of(rows, unhashed)) empty.block_size = kDefaultBlockSize;
+    prepend_history(rows, empty.block_size, chained);
+    context.report.notes.emplace_back(
+        "Rows with a session_id were read as new turns, each sent after its session's history");
+  }
   put_in_time_order(rows);
-  const Trace empty{.block_size = fitting_block_size(rows, layout.block_size),
-                    .shared_scope = context.new_scope()};
   std::vector<Trace> traces;
   std::unordered_map<Key, std::size_t> trace_of_chat;
   for (HashedRow& row : rows) {

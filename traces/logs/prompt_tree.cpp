@@ -5,12 +5,6 @@
 
 namespace reprise::logs {
 
-PromptTree::Node PromptTree::root(Key scope) {
-  const auto [found, is_new] = index_.try_emplace(scope, nodes_.size());
-  if (is_new) nodes_.push_back({.parent = found->second, .chain = scope});
-  return found->second;
-}
-
 PromptTree::Node PromptTree::append(Node prompt, std::string_view message) {
   const auto [found, is_new] = index_.try_emplace(key_of(message, prompt + 1), nodes_.size());
   if (!is_new) return found->second;

@@ -20,11 +20,11 @@ class PromptTree {
   // Without a tokenizer, four bytes stand for a token.
   explicit PromptTree(Tokenize tokenize) : tokenize_{std::move(tokenize)} {}
 
-  // The empty prompt. Prompts of different scopes share no block.
-  Node root(Key scope);
+  static constexpr Node kEmpty = 0;
+
   Node append(Node prompt, std::string_view message);
 
-  bool is_root(Node node) const { return nodes_[node].parent == node; }
+  static bool is_root(Node node) { return node == kEmpty; }
   Node parent(Node node) const { return nodes_[node].parent; }
   Tokens length(Node node) const { return nodes_[node].length; }
 
@@ -43,7 +43,7 @@ class PromptTree {
   };
 
   Tokenize tokenize_;
-  std::vector<Prefix> nodes_;
+  std::vector<Prefix> nodes_ = std::vector<Prefix>(1);
   std::unordered_map<Key, Node> index_;
 };
 

@@ -2,12 +2,15 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <ctime>
 
+#include "base/byte_order_mark.hpp"
 #include "base/random.hpp"
 #include "base/text.hpp"
+#include "traces/logs/json_text.hpp"
 
 namespace reprise::logs {
 namespace {
@@ -22,6 +25,20 @@ std::string without_surrogates(std::string_view json) {
     if (escape >= "ud8" && escape <= "udf") mended.replace(at + 2, 4, "fffd");
   }
   return mended;
+}
+
+// A crash can leave zeros where a write was lost.
+std::string_view without_separators(std::string_view text) {
+  constexpr std::string_view kSeparators{" \t\r,\0", 5};
+  text.remove_prefix(std::min(text.find_first_not_of(kSeparators), text.size()));
+  return without_byte_order_mark(text.substr(0, text.find_last_not_of(kSeparators) + 1));
+}
+
+// Where a value was due, an object is the next record only if it opens as the cut one did.
+bool could_be_a_value(std::string_view before, std::string_view object) {
+  before = trimmed(before);
+  if (!before.ends_with(':') && !before.ends_with('[') && !before.ends_with(',')) return false;
+  return !before.starts_with(object.substr(0, object.find(':')));
 }
 
 }  // namespace
@@ -47,6 +64,12 @@ std::optional<double> Field::number() const {
   const auto read = std::from_chars(digits.begin(), digits.end(), value);
   if (read.ec != std::errc{} || read.ptr != digits.end() || !std::isfinite(value)) return {};
   return value;
+}
+
+bool Field::has_bad_count(std::initializer_list<std::string_view> names) const {
+  return std::ranges::any_of(names, [this](std::string_view name) {
+    return value_ && value_->at_key(name).error() == simdjson::SUCCESS && !(*this)[name].is_count();
+  });
 }
 
 std::vector<Field> Field::items() const {
@@ -134,11 +157,39 @@ Field JsonParser::parse(std::string_view text, bool padded, const Source& source
 }
 
 Field Records::next() {
-  while (const std::optional<Line> line = source_.next_line()) {
+  while (salvaged_.empty()) {
+    const std::optional<Line> line = source_.next_line();
+    if (!line) return {};
     if (const Field record = parser_->parse_line(line->text, source_)) return record;
-    skip(line->unterminated ? "cut last lines" : "lines that are not a JSON object in UTF-8");
+    salvage(*line);
   }
-  return {};
+  const std::string_view text = salvaged_.front();
+  salvaged_.pop_front();
+  return parser_->parse_line(text, source_);
+}
+
+// Two writers, or one that crashed and began again, leave several records on a line. The whole ones
+// are taken from both of its ends.
+void Records::salvage(const Line& line) {
+  std::string_view rest = without_separators(line.text);
+  while (const std::size_t size = leading_object_size(rest)) {
+    if (!parser_->parse_line(rest.substr(0, size), source_)) break;
+    salvaged_.push_back(rest.substr(0, size));
+    rest = without_separators(rest.substr(size));
+  }
+  const auto leading = std::ssize(salvaged_);
+  while (const std::size_t size = trailing_object_size(rest)) {
+    const std::string_view object = rest.substr(rest.size() - size);
+    const std::string_view before = rest.substr(0, rest.size() - size);
+    if (could_be_a_value(before, object) || !parser_->parse_line(object, source_)) break;
+    salvaged_.insert(salvaged_.begin() + leading, object);
+    rest = without_separators(before);
+  }
+  if (salvaged_.size() > 1) report_->repair("lines that hold several records", source_.where());
+  if (rest.empty() && !salvaged_.empty()) return;
+  if (line.unterminated) return skip("cut last lines");
+  skip(salvaged_.empty() ? "lines that are not a JSON object in UTF-8"
+                         : "cut records beside whole ones");
 }
 
 Tokens Records::tokens(Field count) const {

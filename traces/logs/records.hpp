@@ -4,6 +4,7 @@
 #include <simdjson.h>
 
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -36,6 +37,9 @@ class Field {
   bool is_true() const;
   std::string_view text() const;
   std::optional<double> number() const;  // Also one written as a string.
+  bool is_count() const { return number().value_or(-1) >= 0; }
+  // Whether one of these members is there but no count, such as null or "n/a".
+  bool has_bad_count(std::initializer_list<std::string_view> names) const;
   std::vector<Field> items() const;
   std::vector<std::pair<std::string_view, Field>> members() const;
   std::string json() const;  // Without white space.
@@ -67,7 +71,9 @@ class JsonParser {
   simdjson::dom::parser parser_;
 };
 
-// The objects of a JSONL file. Other lines are skipped and counted.
+inline constexpr std::string_view kUnreadableUsage = "responses whose token counts are not numbers";
+
+// The objects of a JSONL file. Other text is skipped and counted.
 class Records {
  public:
   Records(const Path& path, JsonParser& parser, ReadReport& report)
@@ -83,6 +89,9 @@ class Records {
   Source& source() { return source_; }
 
  private:
+  void salvage(const Line& line);
+
+  std::deque<std::string_view> salvaged_;  // Of the current line, and not yet given.
   Source source_;
   JsonParser* parser_;
   ReadReport* report_;

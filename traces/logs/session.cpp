@@ -2,55 +2,44 @@
 
 #include <fmt/core.h>
 
-#include "base/text.hpp"
+#include "traces/logs/usage_check.hpp"
 
 namespace reprise::logs {
 namespace {
 
-// Holds the sharing that we inferred against the cache reads that the provider reported.
-class CacheCheck {
- public:
-  void add(const Call& call, Blocks reused) {
-    const Tokens predicted = tokens_in(reused, kDefaultBlockSize);
-    const Tokens tolerance = std::max(Tokens{call.in.n / 20}, kDefaultBlockSize);
-    predicted_ += predicted;
-    logged_ += call.cached;
-    ++requests_;
-    if (predicted > call.cached + tolerance) ++above_;
-    if (predicted < call.cached - tolerance) ++below_;
+// A prompt that doubles, is read from the cache all the same, and halves again was never sent.
+void find_summed_usage(const Session& session, Symptom& summed) {
+  for (const Call& next : session.calls) {
+    if (!next.extends) continue;
+    const Call& call = session.calls[*next.extends];
+    if (!call.extends) continue;
+    const Tokens before = session.calls[*call.extends].in;
+    summed.add(next.in >= before && 2 * call.cached.n > 3 * next.in.n, session.file);
   }
-
-  void note(std::string_view format, ReadReport& report) const {
-    if (logged_.n == 0) return;
-    const auto figure = [](std::int64_t n) { return with_commas(static_cast<double>(n)); };
-    report.notes.push_back(fmt::format(
-        "{} cache reads: {} tokens predicted, {} logged ({:+.1f}%); of {} requests, {} match to "
-        "5% of the input, {} are above and {} below",
-        format, figure(predicted_.n), figure(logged_.n),
-        100.0 * static_cast<double>((predicted_ - logged_).n) / static_cast<double>(logged_.n),
-        figure(requests_), figure(requests_ - above_ - below_), figure(above_), figure(below_)));
-  }
-
- private:
-  Tokens predicted_;
-  Tokens logged_;
-  std::int64_t requests_ = 0;
-  std::int64_t above_ = 0;
-  std::int64_t below_ = 0;
-};
+}
 
 }  // namespace
 
 void add_sessions(std::vector<Thread> threads, std::string_view format, ReadContext& context) {
-  CacheCheck check;
+  UsageCheck check{
+      format, "Lines or files of these sessions are probably missing: give all in one command."};
+  Symptom summed;
   for (Session& session : link_threads(std::move(threads), context.report)) {
     const Prefixes prefixes = share_prefixes(session);
-    for (std::size_t call = 0; call < session.calls.size(); ++call) {
-      check.add(session.calls[call], prefixes.reused[call]);
+    for (std::size_t index = 0; index < session.calls.size(); ++index) {
+      const Call& call = session.calls[index];
+      check.add(call.in, call.cached, prefixes.reused[index], session.file);
     }
+    check.end_session();
+    find_summed_usage(session, summed);
     context.add(to_trace(std::move(session), prefixes, context.report));
   }
-  check.note(format, context.report);
+  check.report_to(context.report);
+  if (summed.count == 0) return;
+  context.report.warnings.push_back(fmt::format(
+      "{} read far more from the cache than the prompts before and after them hold. Their usage is "
+      "probably the sum of several model calls, so their prompts are too long.",
+      summed.text()));
 }
 
 }  // namespace reprise::logs

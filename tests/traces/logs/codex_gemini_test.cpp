@@ -123,7 +123,7 @@ TEST(Codex, ThreadsThatAreEachOthersParentLoseNothing) {
   EXPECT_EQ(plan.turn_count(), 2U);
 }
 
-TEST(Codex, UsageRecordsCountOnlyInALogWithoutUsageEvents) {
+TEST(Codex, AUsageRecordAndItsEventAreOneRequest) {
   CodexLog log{0, "p"};
   log.user(1).line(2, "token_usage_record", R"("response_id":"r","usage":{"input_tokens":640})");
   EXPECT_EQ(turn_inputs(only_plan(compile_text(log.text)), 0), Counts{640});
