@@ -1,6 +1,7 @@
 #include "base/fetch.hpp"
 
 #include "base/http_transfer.hpp"
+#include "base/secrets.hpp"
 
 namespace reprise {
 
@@ -34,7 +35,9 @@ Fetched fetch(const Fetch& request) {
   fetched.status = result.status;
   fetched.error = result.code == CURLE_WRITE_ERROR ? "the answer is larger than the limit of 256 MB"
                                                    : result.error;
-  return fetched;
+  if (fetched.ok()) return fetched;
+  const Secrets secrets{request.access, request.url};
+  return {fetched.status, secrets.masked(fetched.body), secrets.masked(fetched.error)};
 }
 
 }  // namespace reprise

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/fetch.hpp"
+#include "base/secrets.hpp"
 #include "base/url.hpp"
 #include "replay/wire/api.hpp"
 
@@ -24,12 +24,12 @@ class RequestHead {
   std::string text(std::string_view own_headers, std::size_t body_bytes) const;
 
   // Servers quote the keys that they refuse.
-  std::string without_secrets(std::string message) const;
+  std::string without_secrets(std::string text) const { return secrets_.masked(std::move(text)); }
 
  private:
   std::vector<std::string> given_;
   std::string fixed_;
-  std::vector<std::string> secrets_;
+  Secrets secrets_;
 };
 
 }  // namespace reprise
