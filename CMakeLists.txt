@@ -18,7 +18,7 @@ if(REPRISE_FUZZ)
   add_subdirectory(tests/fuzz)
 endif()
 
-foreach(folder base traces synth metrics/records metrics/server metrics/page metrics/summary
+foreach(folder base engines traces synth metrics/records metrics/server metrics/page metrics/summary
                metrics/compare replay/schedule replay/engine replay/wire replay/net replay/serve
                replay/mpi replay/run/workload replay/run/live replay/run/ranks replay/run/simulated
                replay/studies/cache replay/studies/calibration replay/studies/spec

@@ -1,1 +1,1 @@
-reprise_part(server USES records LIBRARIES simdjson::simdjson)
+reprise_part(server USES records engines LIBRARIES simdjson::simdjson)

@@ -103,6 +103,22 @@ bool inferencex_knows(const ExportedFamilies& families) {
   });
 }
 
+// InferenceX's plots count time from the least first_update_ns, and are empty without one.
+Json endpoints_summary(const ServerHistory& history, Duration epoch) {
+  const auto ns = [&](Time time) { return (time + epoch).time_since_epoch().count(); };
+  Json urls = Json::array();
+  Json info = Json::object();
+  for (const auto& [url, span] : history.endpoints) {
+    urls.push_back(url);
+    info[url] = {{"total_fetches", span.count},
+                 {"first_fetch_ns", ns(span.first)},
+                 {"last_fetch_ns", ns(span.last)},
+                 {"first_update_ns", ns(std::min(span.first, history.start))},
+                 {"last_update_ns", ns(span.last)}};
+  }
+  return {{"endpoints_successful", urls}, {"endpoint_info", info}};
+}
+
 void write_export_json(const Path& path, const ExportedFamilies& families,
                        const ServerHistory& history, const RunInfo& run) {
   LineFile file{path};
@@ -113,10 +129,10 @@ void write_export_json(const Path& path, const ExportedFamilies& families,
     std::filesystem::remove(path, ignored);
     throw RunError{problem, "Make room, then run `reprise report` on the folder."};
   };
-  write(
-      fmt::format("{{\"benchmark_id\":{},\"slice_seconds\":{},{}:{{", json_string(run.salt),
-                  to_seconds(history.step),
-                  inferencex_knows(families) ? R"("metrics")" : R"("metrics":{},"other_metrics")"));
+  write(fmt::format(
+      "{{\"benchmark_id\":{},\"slice_seconds\":{},\"summary\":{},{}:{{", json_string(run.salt),
+      to_seconds(history.step), to_text(endpoints_summary(history, Duration{run.epoch_ns})),
+      inferencex_knows(families) ? R"("metrics")" : R"("metrics":{},"other_metrics")"));
   for (const auto& [name, members] : families) {
     write(fmt::format("{}\n{}:{{\"type\":\"{}\",\"series\":[",
                       name == families.begin()->first ? "" : ",", json_string(name),

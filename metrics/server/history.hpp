@@ -2,7 +2,7 @@
 #pragma once
 
 #include <algorithm>
-#include <limits>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -12,27 +12,11 @@
 
 namespace reprise {
 
-// Of a gauge's values, or of the steps by which any other series grew.
-struct Tally {
-  void add(double value) {
-    ++count;
-    sum += value;
-    min = std::min(min, value);
-    max = std::max(max, value);
-  }
-  double mean() const { return sum / static_cast<double>(count); }
-
-  std::int64_t count = 0;  // 0: nothing is known.
-  double sum = 0;
-  double min = std::numeric_limits<double>::infinity();
-  double max = -std::numeric_limits<double>::infinity();
-};
-
-struct SeriesHistory {
-  std::string url;
-  Series series;
-  Tally whole;
-  std::vector<Tally> slices;
+// The scrapes of one URL from which the window's figures come.
+struct ScrapeSpan {
+  Time first;
+  Time last;
+  std::int64_t count = 0;
 };
 
 struct ServerHistory {
@@ -45,6 +29,7 @@ struct ServerHistory {
   Duration step{};  // The run's, or a multiple of it where the slices would be too many.
   std::size_t slices = 0;
   std::vector<SeriesHistory> series;
+  std::map<std::string, ScrapeSpan> endpoints;  // Those whose series count.
   std::vector<std::string> notes;
 };
 
@@ -52,7 +37,7 @@ struct ServerHistory {
 ServerHistory read_server_history(const Path& folder, const RunInfo& run);
 
 // Reads the series by the names of the engine that they come from.
-ServerSummary summarize_server(const ServerHistory& history);
+ServerSummary summarize_server(ServerHistory history);
 
 // Writes server_metrics_export.json and .csv, if the run scraped. Throws RunError.
 void export_server_metrics(const Path& folder, const RunInfo& run);

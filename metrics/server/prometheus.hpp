@@ -2,26 +2,15 @@
 #pragma once
 
 #include <array>
-#include <compare>
-#include <cstdint>
-#include <map>
-#include <string>
 #include <string_view>
 #include <vector>
 
+#include "engines/series.hpp"
+
 namespace reprise {
 
-// A histogram or summary is kept as two series, its count and its sum.
-enum class SeriesKind : std::uint8_t { counter, gauge, count, sum };
 inline constexpr std::array<std::string_view, 4> kSeriesKindNames{"counter", "gauge", "count",
                                                                   "sum"};
-
-struct Series {
-  std::string name;  // Without _total, _count or _sum.
-  std::map<std::string, std::string> labels;
-  SeriesKind kind = SeriesKind::gauge;
-  auto operator<=>(const Series&) const = default;
-};
 
 struct SeriesValue {
   Series series;

@@ -11,7 +11,10 @@
 
 #include "base/error.hpp"
 #include "base/progress.hpp"
+#include "base/secrets.hpp"
 #include "base/text.hpp"
+#include "base/url.hpp"
+#include "engines/engine.hpp"
 #include "metrics/records/background.hpp"
 #include "metrics/server/sample_log.hpp"
 
@@ -21,55 +24,45 @@ namespace {
 using ScrapeClock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
-constexpr Duration kScrapePeriod = 333ms;  // AIPerf's, so that gauges are sampled alike.
 constexpr Duration kSearchPeriod = 10s;
 constexpr Duration kScrapeTimeout = 5s;
 
 struct MetricsUrl {
-  explicit MetricsUrl(const MetricsEndpoint& endpoint) : access{endpoint.access} {
-    std::string url{trimmed(endpoint.url)};
-    if (url.find("://") == std::string::npos) url.insert(0, "http://");
-    const std::size_t authority = url.find("://") + 3;
-    const std::size_t path_at = std::min(url.find_first_of("/?#", authority), url.size());
-    const std::size_t query_at = std::min(url.find_first_of("?#", path_at), url.size());
-    const std::size_t host_at = std::max(url.rfind('@', path_at) + 1, authority);
-    scheme = url.substr(0, authority);
-    login = url.substr(authority, host_at - authority);
-    host = lower_case(url.substr(host_at, path_at - host_at));
-    path = url.substr(path_at, query_at - path_at);
-    query = url.substr(query_at);
-    while (path.ends_with('/')) path.pop_back();
+  std::string shown() const { return url.root(); }  // The query may hold secrets.
+  std::string full() const { return url.root() + url.query; }
+  Fetched get() const {
+    return fetch({.url = full(), .access = access, .timeout = kScrapeTimeout});
   }
-
-  std::string full() const { return scheme + login + host + path + query; }
-  // The login and the query may hold secrets.
-  std::string shown() const { return scheme + host + path; }
 
   // Equal for two spellings of one endpoint.
   std::string identity() const {
-    for (const std::string_view local : {"localhost", "0.0.0.0", "[::1]"}) {
-      if (host == local || host.starts_with(std::string{local} + ':')) {
-        return "127.0.0.1" + host.substr(local.size()) + path;
-      }
-    }
-    return host + path;
+    const std::string host = lower_case(url.host);
+    const bool local = host == "localhost" || host == "0.0.0.0" || host == "::1";
+    return (local ? "127.0.0.1" : host) + ':' + url.port + url.base_path;
   }
 
-  // Where the metrics may be, the likeliest first. TensorRT-LLM has JSON at /metrics.
-  std::vector<MetricsUrl> candidates() const {
-    const std::string root = path.ends_with("/metrics") ? path.substr(0, path.rfind('/'))
-                                                        : path.substr(0, path.rfind("/v1"));
-    std::vector<MetricsUrl> urls(3, *this);
-    urls[0].path = root + "/metrics";
-    urls[1].path = root + "/prometheus/metrics";
-    if (path.empty() || path == root + "/v1" || path == urls[0].path) urls.pop_back();
-    if (path.ends_with("/prometheus/metrics")) urls.pop_back();
-    return urls;
-  }
-
+  Url url;
   Access access;
-  std::string scheme, login, host, path, query;
 };
+
+// Where the metrics may be, the likeliest first.
+std::vector<MetricsUrl> candidates(const MetricsEndpoint& endpoint) {
+  const Url given = parse_url(endpoint.url, "");
+  const std::string& path = given.base_path;
+  const std::string root = path.substr(0, path.rfind(path.ends_with("/metrics") ? "/" : "/v1"));
+  std::vector<MetricsUrl> urls;
+  const auto add = [&](const std::string& at) {
+    urls.push_back({given, endpoint.access});
+    urls.back().url.base_path = at;
+  };
+  add(root + "/metrics");
+  for (const KnownEngine& engine : known_engines()) {
+    const std::string& route = engine.metrics_route;
+    if (!route.empty() && !path.ends_with(route)) add(root + route);
+  }
+  if (!path.empty() && !path.ends_with("/metrics")) add(path);
+  return urls;
+}
 
 struct Scraped {
   Time time;
@@ -78,6 +71,14 @@ struct Scraped {
 };
 
 }  // namespace
+
+std::string read_metrics(const MetricsEndpoint& endpoint) {
+  for (const MetricsUrl& url : candidates(endpoint)) {
+    const Fetched page = url.get();
+    if (page.ok() && !parse_prometheus(page.body).empty()) return page.body + '\n';
+  }
+  return "";
+}
 
 // A thread for each URL, so that a slow endpoint does not delay the others' samples.
 class ServerScraper::Worker {
@@ -110,12 +111,12 @@ class ServerScraper::Worker {
   void watch(const MetricsEndpoint& endpoint) {
     become_background_thread();
     std::uint64_t served = 0;
-    const std::optional<MetricsUrl> url = search(MetricsUrl{endpoint}, served);
+    const std::optional<MetricsUrl> url = search(candidates(endpoint), served);
     mark_tried();
     if (!url) return;
     bool hung = false;
     for (bool last = false; !last;) {
-      last = !wait(kScrapePeriod, served);
+      last = !wait(endpoint.period, served);
       if (last && hung) return;
       const auto began = ScrapeClock::now();
       const Scraped scraped = scrape(*url);
@@ -129,11 +130,11 @@ class ServerScraper::Worker {
   }
 
   // Absent if the run ended first, or if another thread has the same endpoint.
-  std::optional<MetricsUrl> search(const MetricsUrl& given, std::uint64_t& served) {
+  std::optional<MetricsUrl> search(const std::vector<MetricsUrl>& urls, std::uint64_t& served) {
     std::string error;
     do {
       error.clear();
-      for (const MetricsUrl& url : given.candidates()) {
+      for (const MetricsUrl& url : urls) {
         const auto began = ScrapeClock::now();
         const Scraped scraped = scrape(url);
         if (scraped.error.empty()) {
@@ -152,8 +153,7 @@ class ServerScraper::Worker {
 
   Scraped scrape(const MetricsUrl& url) const {
     const auto began = ScrapeClock::now();
-    const Fetched page =
-        fetch({.url = url.full(), .access = url.access, .timeout = kScrapeTimeout});
+    const Fetched page = url.get();
     Scraped scraped{Time{began + (ScrapeClock::now() - began) / 2 - origin_}};
     if (!page.ok()) {
       scraped.error = page.status == 0 ? page.error : fmt::format("HTTP {}", page.status);
@@ -161,13 +161,17 @@ class ServerScraper::Worker {
     }
     scraped.values = parse_prometheus(page.body);
     if (scraped.values.empty()) scraped.error = "no Prometheus text";
+    const Secrets secrets{url.access, url.full()};
+    for (SeriesValue& value : scraped.values) {
+      for (auto& [name, text] : value.series.labels) text = secrets.masked(std::move(text));
+    }
     return scraped;
   }
 
   bool claim(const MetricsUrl& url) {
     std::unique_lock lock{mutex_};
-    const auto [claimed, first] = claimed_queries_.emplace(url.identity(), url.query);
-    const bool differs = claimed->second != url.query;
+    const auto [claimed, first] = claimed_queries_.emplace(url.identity(), url.url.query);
+    const bool differs = claimed->second != url.url.query;
     lock.unlock();
     if (differs) {
       log_.add_note(

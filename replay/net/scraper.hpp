@@ -14,7 +14,11 @@ namespace reprise {
 struct MetricsEndpoint {
   std::string url;  // A server's root, or a full metrics URL.
   Access access;
+  Duration period = std::chrono::milliseconds{333};  // AIPerf's, so that gauges are sampled alike.
 };
+
+// The endpoint's Prometheus text now, or nothing.
+std::string read_metrics(const MetricsEndpoint& endpoint);
 
 // Samples go to a file in `folder` as they are taken, where summarize() finds them. An endpoint
 // that is missing, or a file that cannot be written, never fails the run.

@@ -4,24 +4,23 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "engines/engine.hpp"
 
 namespace reprise {
 namespace {
 
-constexpr auto kOverflowWording = std::to_array<std::string_view>({
-    "context length",                      // vLLM, SGLang, TensorRT-LLM, Dynamo, OpenAI
-    "maximum context",                     // The same
-    "context_length_exceeded",             // OpenAI
-    "maximum model length",                // vLLM
-    "maximum allowed length",              // SGLang
-    "max_completion_tokens is too large",  // SGLang
-    "default_max_tokens",                  // TensorRT-LLM
-    "should not exceed max_num_tokens",    // TensorRT-LLM
-    "available context size",              // llama.cpp
-    "exceed_context_size_error",           // llama.cpp
-    "prompt is too long",                  // Anthropic
-    "exceed context limit",                // Anthropic
-});
+// OpenAI's, which most engines follow, and Anthropic's.
+constexpr auto kCommonOverflowWordings =
+    std::to_array<std::string_view>({"context length", "maximum context", "context_length_exceeded",
+                                     "prompt is too long", "exceed context limit"});
+
+bool tells_of_overflow(const std::string& text) {
+  const auto said = [&](std::string_view words) { return text.find(words) != std::string::npos; };
+  return std::ranges::any_of(kCommonOverflowWordings, said) ||
+         std::ranges::any_of(known_engines(), [&](const KnownEngine& engine) {
+           return std::ranges::any_of(engine.overflow_wordings, said);
+         });
+}
 
 std::string error_words(JsonView error) {
   if (!error.text().empty()) return error.unescaped();
@@ -68,11 +67,7 @@ ServerError describe_error(JsonView error, std::string_view whole) {
   for (const JsonView level : {error, error["error"]}) {
     searched.append(" ").append(level["code"].text()).append(" ").append(level["type"].text());
   }
-  searched = lower_case(searched);
-  const bool overflow = std::ranges::any_of(kOverflowWording, [&](std::string_view wording) {
-    return searched.find(wording) != std::string::npos;
-  });
-  return {printable(words, kLongestMessage), overflow};
+  return {printable(words, kLongestMessage), tells_of_overflow(lower_case(searched))};
 }
 
 ServerError describe_error(std::string_view text) {

@@ -1,14 +1,14 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include <array>
 #include <limits>
 #include <optional>
 
 #include "base/error.hpp"
 #include "base/json.hpp"
+#include "base/secrets.hpp"
 #include "base/sha256.hpp"
-#include "base/text.hpp"
+#include "engines/engine.hpp"
 #include "synth/text/pieces.hpp"
 #include "synth/text/rules.hpp"
 #include "synth/tokenizer.hpp"
@@ -16,20 +16,7 @@
 namespace reprise {
 namespace {
 
-struct TokenizeRoute {
-  const char* path;
-  const char* text_field;
-  const char* specials_field;
-};
-
-// Each answers {"tokens": [ids]}. llama.cpp answers the others' request with no tokens.
-constexpr std::array<TokenizeRoute, 3> kTokenizeRoutes{{
-    {"/tokenize", "prompt", "add_special_tokens"},     // vLLM, SGLang
-    {"/tokenize", "content", "add_special"},           // llama.cpp
-    {"/v1/tokenize", "prompt", "add_special_tokens"},  // SGLang's gateway
-}};
-
-// None unless the answer is a list of ids that is not empty.
+// None unless the answer is a list of ids. An empty one answers another engine's request.
 std::optional<std::vector<TokenId>> answered_ids(const Fetched& answer) {
   const Json json = try_parse_json(answer.body);
   if (!answer.ok() || !json.contains("tokens") || !json["tokens"].is_array()) return std::nullopt;
@@ -57,9 +44,7 @@ class ServerTokenizer final : public Tokenizer {
     if (text.empty()) return {};
     const Fetched answer = ask(text, std::chrono::seconds{60});
     if (auto ids = answered_ids(answer)) return *ids;
-    const std::string cause =
-        answer.status == 0 ? answer.error : fmt::format("HTTP {}: {}", answer.status, answer.body);
-    throw RunError{fmt::format("{} gave no token ids: {}", url_, printable(cause, 200)),
+    throw RunError{fmt::format("{} gave no token ids: {}", url_, refusal_text(answer)),
                    "Check the server's log, or name the model's tokenizer with --tokenizer."};
   }
 
@@ -95,8 +80,9 @@ class ServerTokenizer final : public Tokenizer {
 
 std::unique_ptr<Tokenizer> server_tokenizer(const std::string& root_url, const std::string& model,
                                             const Access& access) {
-  for (const TokenizeRoute& route : kTokenizeRoutes) {
-    auto tokenizer = std::make_unique<ServerTokenizer>(root_url, route, model, access);
+  for (const KnownEngine& engine : known_engines()) {
+    if (!engine.tokenize) continue;
+    auto tokenizer = std::make_unique<ServerTokenizer>(root_url, *engine.tokenize, model, access);
     const Fetched answer = tokenizer->probe();
     if (answered_ids(answer)) return tokenizer;
     if (answer.status == 0) break;

@@ -57,7 +57,7 @@ std::string controls_listing(const Speculation& s, bool as_json) {
   if (!words.empty())
     out += fmt::format("# Add to the server's command:\n{}\n", fmt::join(words, " "));
   if (controls.options_yaml.empty()) return out;
-  return out + "# Add to the file of --extra_llm_api_options:\n" + controls.options_yaml;
+  return out + "# Add to the file of " + controls.options_flag + ":\n" + controls.options_yaml;
 }
 
 int run_spec(const SpecOptions& o) {
@@ -86,7 +86,7 @@ void thinking_flag(Flags& flags, std::string& to, const char* help) {
 Action define_spec(Flags& flags) {
   auto o = std::make_shared<SpecOptions>();
   flags.option("table", o->table, "FILE", "Acceptance lengths in InferenceX's YAML layout");
-  flags.option("--engine", o->speculation.engine, "NAME", kSpeculationEngines);
+  flags.option("--engine", o->speculation.engine, "NAME", speculation_engines());
   draft_length_flag(flags, o->speculation.draft_length, "Tokens drafted per step");
   flags.option("--model", o->model, "NAME", "Of the table, if it has several");
   thinking_flag(flags, o->thinking, "Which curve of the table (on, if it has it)");

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
+#include <optional>
 
 #include "replay/run/live/requests.hpp"
 #include "replay/run/workload/workload.hpp"
@@ -14,7 +16,12 @@ void reserve_descriptors(std::size_t lanes);
 
 void check_context(const Corpus& corpus, const WorkloadSettings& workload, Server& server);
 
-// Sends up to three small requests to each URL.
+// Sends up to three small requests to each URL, and three more to measure the chat template.
 void probe_server(const RequestMaker& requests, Server& server);
+
+// Whether a prompt that the server had cached still hits after `reset`. Absent if the server did
+// not report the hit before it either.
+std::optional<bool> prompt_survives(const TargetSettings& target, const Server& server,
+                                    std::size_t url, const std::function<void()>& reset);
 
 }  // namespace reprise

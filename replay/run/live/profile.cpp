@@ -40,24 +40,6 @@ void announce(const RunInfo& info) {
   for (const std::string& warning : info.notes) note("Warning: " + warning);
 }
 
-// Keys and headers go only to the hosts that they were given for.
-std::vector<MetricsEndpoint> metrics_endpoints(const TargetSettings& settings,
-                                               const Server& server) {
-  const std::vector<Url>& urls = server.target.urls;
-  std::vector<MetricsEndpoint> endpoints;
-  for (std::size_t i = 0; i < urls.size(); ++i)
-    endpoints.push_back({urls[i].root(), server.access(i)});
-  for (const std::string& typed : settings.metrics_urls) {
-    const std::string host = parse_url(typed, "/metrics").host;
-    Access access = settings.access;
-    if (std::none_of(urls.begin(), urls.end(), [&](const Url& url) { return url.host == host; })) {
-      access.headers.clear();
-    }
-    endpoints.push_back({typed, access});
-  }
-  return endpoints;
-}
-
 }  // namespace
 
 Summary run_profile(const Corpus& corpus, const WorkloadSettings& workload,

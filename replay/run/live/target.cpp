@@ -1,14 +1,14 @@
 #include "replay/run/live/target.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <thread>
 
 #include "base/error.hpp"
-#include "base/json.hpp"
+#include "base/json_fields.hpp"
 #include "base/progress.hpp"
+#include "base/quantity.hpp"
 #include "base/text.hpp"
 #include "replay/run/live/request_options.hpp"
 #include "replay/serve/server.hpp"
@@ -19,24 +19,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Null if there is nothing at that JSON pointer.
-Json json_at(const Json& json, const char* pointer) {
-  const Json::json_pointer path{pointer};
-  return json.is_object() && json.contains(path) ? json.at(path) : Json{};
-}
-
-Fetched ask(const Server& server, std::size_t url, const char* route) {
-  const Url& where = server.target.urls[url];
-  return fetch({where.root() + route + where.query, server.access(url), {}, 5s});
+Fetched ask_models(const Server& server, std::size_t url) {
+  return server.asker(url, 5s)("/v1/models", {});
 }
 
 Fetched wait_for_models(const Server& server, std::size_t url, Duration patience) {
   const std::string root = server.target.urls[url].root();
   const auto deadline = std::chrono::steady_clock::now() + patience;
   for (bool first = true;; first = false) {
-    Fetched models = ask(server, url, "/v1/models");
+    Fetched models = ask_models(server, url);
     const bool up = models.status != 0 && !is_unavailable(models.status);
-    const bool no_workers = json_at(try_parse_json(models.body), "/data") == Json::array();
+    const bool no_workers = field_at(try_parse_json(models.body), "data") == Json::array();
     const bool late = std::chrono::steady_clock::now() >= deadline;
     if (up && (late || !no_workers)) return models;
     if (late) {
@@ -53,30 +46,51 @@ Fetched wait_for_models(const Server& server, std::size_t url, Duration patience
   }
 }
 
-void limit_context(Server& server, const Json& stated) {
-  if (!stated.is_number_unsigned() || stated == 0) return;
-  const Tokens limit{stated.get<std::int64_t>()};
+void limit_context(Server& server, std::optional<double> stated) {
+  if (!stated || *stated < 1 || *stated > 1e15) return;
+  const Tokens limit{static_cast<std::int64_t>(*stated)};
   server.context = std::min(server.context.value_or(limit), limit);
 }
 
-void learn_from(Server& server, std::size_t url, const Fetched& answer) {
-  const Json models = json_at(try_parse_json(answer.body), "/data");
+void learn_from(Server& server, std::size_t url, const Fetched& answer, bool preflight) {
+  const Json models = field_at(try_parse_json(answer.body), "data");
   if (!answer.ok() || !models.is_array()) return;
   for (const Json& model : models) {
-    const Json id = json_at(model, "/id");
+    const Json& id = field_at(model, "id");
     if (!id.is_string()) continue;
     if (url == 0) server.listed.push_back(id);
     if (server.models.empty()) server.models.push_back(id);
-    const Json owner = json_at(model, "/owned_by");
+    const std::string owner = text_at(model, "owned_by");
+    const KnownEngine* engine = engine_owning(owner);
     server.simulated = server.simulated || owner == kSimulatedOwner;
-    const bool ours = std::count(server.models.begin(), server.models.end(), id) > 0;
-    if (!ours && models.size() > 1) continue;
-    limit_context(server, json_at(model, "/max_model_len"));
-    if (owner != "llamacpp") continue;
-    const Fetched props = ask(server, url, "/props");
-    limit_context(server,
-                  json_at(try_parse_json(props.body), "/default_generation_settings/n_ctx"));
+    if (server.engine == nullptr) server.engine = engine;
+    const auto ours = [&](const std::string& name) { return id == name || id == name + ":latest"; };
+    if (models.size() > 1 && std::ranges::none_of(server.models, ours)) continue;
+    // A gateway may relay any engine's field under an owner of its own.
+    for (const KnownEngine& any : known_engines()) {
+      for (const std::string& field : any.context_fields) {
+        limit_context(server, number_at(model, field));
+      }
+    }
+    if (preflight && engine != nullptr && engine->ask_context != nullptr) {
+      limit_context(server, engine->ask_context(server.asker(url, 2min), id));
+    }
   }
+}
+
+// The reference harness reads this variable, so launch scripts set it.
+Duration scrape_period() {
+  const char* const variable = "AIPERF_SERVER_METRICS_COLLECTION_INTERVAL";
+  const std::string typed = environment(variable);
+  if (typed.empty()) return MetricsEndpoint{}.period;
+  try {
+    if (const Duration period = parse_duration(typed); period >= 1ms && period <= 300s) {
+      return period;
+    }
+  } catch (const InputError& error) {
+    throw InputError{{variable}, error.problem, error.remedy};
+  }
+  throw InputError{{variable}, "it is out of range", "Give 0.001 to 300 seconds."};
 }
 
 std::unique_ptr<Tokenizer> choose_tokenizer(const TargetSettings& settings, Server& server,
@@ -114,6 +128,14 @@ Access Server::access(std::size_t url) const {
   return access_to(target.urls[url], *target.api, target.access);
 }
 
+Ask Server::asker(std::size_t url, Duration timeout) const {
+  return [this, url, timeout](const std::string& route, std::optional<std::string> body) {
+    std::string query = target.urls[url].query;
+    if (!query.empty() && route.find('?') != std::string::npos) query.front() = '&';
+    return fetch({target.urls[url].root() + route + query, access(url), std::move(body), timeout});
+  };
+}
+
 Server assume_server(const TargetSettings& settings) {
   Server server;
   server.target.api = &find_api(settings.endpoint_type);
@@ -134,8 +156,8 @@ Server contact_server(const TargetSettings& settings) {
   for (std::size_t url = 0; url < server.target.urls.size(); ++url) {
     // Even without a preflight it is asked, or a simulated engine would pass for a real one.
     const Fetched models = must_answer ? wait_for_models(server, url, settings.wait_for_server)
-                                       : ask(server, url, "/v1/models");
-    learn_from(server, url, models);
+                                       : ask_models(server, url);
+    learn_from(server, url, models, settings.preflight);
     status = models.status;
   }
   if (!server.models.empty()) return server;
@@ -143,6 +165,23 @@ Server contact_server(const TargetSettings& settings) {
                              server.target.urls.back().root(), status),
                  status == 401 || status == 403 ? "Pass the server's key with --api-key."
                                                 : "Check --url, or name the model with --model."};
+}
+
+std::vector<MetricsEndpoint> metrics_endpoints(const TargetSettings& settings,
+                                               const Server& server) {
+  const std::vector<Url>& urls = server.target.urls;
+  const Duration period = scrape_period();
+  std::vector<MetricsEndpoint> endpoints;
+  for (std::size_t i = 0; i < urls.size(); ++i) {
+    endpoints.push_back({urls[i].root(), server.access(i), period});
+  }
+  for (const std::string& typed : settings.metrics_urls) {
+    const Url url = parse_url(typed, "");
+    Access access = settings.access;
+    if (std::ranges::count(urls, url.host, &Url::host) == 0) access.headers.clear();
+    endpoints.push_back({typed, access_to(url, kChatApi, access), period});
+  }
+  return endpoints;
 }
 
 PromptText make_prompt_text(const TargetSettings& settings, Server& server, std::uint64_t seed) {

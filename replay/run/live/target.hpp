@@ -8,8 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "engines/engine.hpp"
 #include "metrics/records/run_info.hpp"
 #include "replay/net/client.hpp"
+#include "replay/net/scraper.hpp"
 #include "synth/text_pool.hpp"
 
 namespace reprise {
@@ -48,11 +50,14 @@ struct Server {
   std::vector<std::string> listed;  // By the server.
   std::optional<Tokens> context;    // The least that any of the URLs states.
   std::optional<ChatTemplate> chat_template;
+  const KnownEngine* engine = nullptr;  // Null: not recognised.
   bool simulated = false;
   std::vector<std::string> notes;
 
   // For requests beside the load, with the URL's own credentials.
   Access access(std::size_t url) const;
+  // Calls routes below the URL's root. It refers to this server.
+  Ask asker(std::size_t url, Duration timeout) const;
 };
 
 // Sends nothing. Throws InputError.
@@ -60,6 +65,11 @@ Server assume_server(const TargetSettings& settings);
 
 // Asks each URL for its models and context length, waiting for it if so told. Throws RunError.
 Server contact_server(const TargetSettings& settings);
+
+// Those of the server's URLs, then those of --server-metrics. Keys and headers go only to the hosts
+// that they were given for. Throws InputError.
+std::vector<MetricsEndpoint> metrics_endpoints(const TargetSettings& settings,
+                                               const Server& server);
 
 struct PromptText {
   std::unique_ptr<TextPool> pool;

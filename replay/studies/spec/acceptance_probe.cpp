@@ -1,6 +1,6 @@
 #include "replay/studies/spec/acceptance_probe.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 #include <mutex>
@@ -9,7 +9,9 @@
 #include "base/error.hpp"
 #include "base/json_fields.hpp"
 #include "base/progress.hpp"
+#include "base/secrets.hpp"
 #include "metrics/server/prometheus.hpp"
+#include "replay/run/live/request_options.hpp"
 
 namespace reprise {
 namespace {
@@ -30,31 +32,35 @@ Json prompt_messages(const Json& row, const Where& at) {
   return Json::array({{{"role", "user"}, {"content", text}}});
 }
 
-double counter_total(const std::string& metrics, const std::string& ending) {
-  double total = 0;
-  for (const SeriesValue& sample : parse_prometheus(metrics)) {
-    if (sample.series.name.ends_with(ending) && std::isfinite(sample.value)) total += sample.value;
+// A text may hold the pages of several workers, whose equal series are summed.
+DraftCounts drafts_between(const std::string& before, const std::string& after, double replies) {
+  std::map<Series, double> growth;
+  for (const auto& [text, sign] : {std::pair{&before, -1.0}, {&after, 1.0}}) {
+    for (const auto& [series, value] : parse_prometheus(*text)) {
+      if (series.kind == SeriesKind::counter && std::isfinite(value))
+        growth[series] += sign * value;
+    }
   }
-  return total;
+  std::vector<SeriesHistory> all;
+  for (const auto& [series, grown] : growth)
+    all.emplace_back(SeriesHistory{.series = series}).whole.add(grown);
+  for (const KnownEngine& engine : known_engines()) {
+    if (engine.mark_roles != nullptr) engine.mark_roles(all);
+    const DraftCounts counts = engine.count_drafts({all, engine.series}, replies);
+    if (counts.steps > 0 || counts.drafted > 0) return counts;
+  }
+  return {};
 }
 
 // Of the workers if they are named, since a router may repeat their counters.
-std::string read_counters(const Server& server, const TargetSettings& target) {
-  std::vector<std::string> urls = target.metrics_urls;
-  if (urls.empty())
-    urls = {server.target.urls[0].root() + "/metrics",
-            server.target.urls[0].root() + "/prometheus/metrics"};
-  std::string text;
-  for (const std::string& url : urls) {
-    const Fetched answer = fetch({url, server.access(0)});
-    if (!answer.ok() || parse_prometheus(answer.body).empty()) continue;
-    text += answer.body + "\n";
-    if (target.metrics_urls.empty()) break;
-  }
-  if (!text.empty()) return text;
+std::vector<std::string> read_counters(const Server& server, const TargetSettings& target) {
+  std::vector<MetricsEndpoint> endpoints = metrics_endpoints(target, server);
+  if (!target.metrics_urls.empty()) endpoints.erase(endpoints.begin());
+  std::vector<std::string> pages(endpoints.size());
+  std::ranges::transform(endpoints, pages.begin(), read_metrics);
+  if (!std::ranges::all_of(pages, &std::string::empty)) return pages;
   throw RunError{"the server offers no Prometheus metrics",
-                 "Start SGLang with --enable-metrics or llama.cpp with --metrics, or give "
-                 "--server-metrics URL."};
+                 "Give --server-metrics URL." + advice_for(server.engine, &Advice::no_metrics)};
 }
 
 std::string probe_body(const std::string& messages, const std::string& model,
@@ -85,7 +91,7 @@ void send_prompts(const std::vector<std::string>& prompts, const AcceptanceProbe
                  target.timeouts.total});
       const std::lock_guard lock{mutex};
       if (!answer.ok() || !field_at(try_parse_json(answer.body), "choices").is_array()) {
-        failure = fmt::format("prompt {} failed: {}", i + 1, printable(answer.error + answer.body));
+        failure = fmt::format("prompt {} failed: {}", i + 1, refusal_text(answer));
         next = prompts.size();
       }
       if (progress_on_terminal())
@@ -119,22 +125,12 @@ std::vector<std::string> read_prompts(const Path& file, const std::string& categ
 
 MeasuredAcceptance acceptance_between(const std::string& before, const std::string& after,
                                       int draft_length, std::size_t requests) {
-  const auto growth = [&](const char* name) {
-    return counter_total(after, name) - counter_total(before, name);
-  };
-  const double drafted = growth("spec_decode_num_draft_tokens");
-  double accepted = growth("spec_decode_num_accepted_tokens");
-  double steps = growth("spec_decode_num_drafts");
-  if (steps <= 0) steps = drafted / draft_length;  // TensorRT-LLM counts no steps.
-  if (steps <= 0) {
-    // SGLang counts no drafts. A reply's first token comes from the prefill, not from a step.
-    steps = growth("sglang:spec_verify_calls");
-    accepted = growth("sglang:generation_tokens") - static_cast<double>(requests) - steps;
-  }
+  auto [steps, drafted, accepted] = drafts_between(before, after, static_cast<double>(requests));
+  if (steps <= 0) steps = drafted / draft_length;
   if (steps <= 0 || accepted < 0) {
     throw RunError{"the server's speculation counters did not grow",
                    "Start it with speculative decoding and its metrics on, and without forced "
-                   "acceptance. llama.cpp 9222 and older have no such counters."};
+                   "acceptance. Older builds may have no such counters."};
   }
   const double drafts = std::max(drafted, accepted) / steps;
   if (drafts > draft_length + 0.01) {
@@ -153,10 +149,24 @@ MeasuredAcceptance acceptance_between(const std::string& before, const std::stri
 MeasuredAcceptance measure_acceptance(const std::vector<std::string>& prompts,
                                       const AcceptanceProbe& probe, const TargetSettings& target) {
   const Server server = contact_server(target);
-  const std::string before = read_counters(server, target);
+  const std::vector<std::string> before = read_counters(server, target);
   send_prompts(prompts, probe, target, server);
+  const std::vector<std::string> after = read_counters(server, target);
+  if (!std::ranges::equal(before, after, {}, &std::string::empty, &std::string::empty)) {
+    throw RunError{"a metrics URL answered only before the prompts or only after them",
+                   "Check that every worker stays up, and measure again."};
+  }
   MeasuredAcceptance measured =
-      acceptance_between(before, read_counters(server, target), probe.draft_length, prompts.size());
+      acceptance_between(fmt::to_string(fmt::join(before, "")),
+                         fmt::to_string(fmt::join(after, "")), probe.draft_length, prompts.size());
+  const std::string& extra = target.body.extra_fields;
+  if (measured.steps >
+          static_cast<double>(prompts.size()) * static_cast<double>(probe.max_tokens.n) &&
+      !sets_field(extra, "max_tokens") && !sets_field(extra, "max_completion_tokens")) {
+    throw RunError{
+        "the server counts more steps than these prompts can have taken",
+        "Stop its other clients. Behind a balancer, name each replica in --server-metrics."};
+  }
   measured.model = server.simulated ? server.models[0] + " (simulated)" : server.models[0];
   return measured;
 }

@@ -4,7 +4,7 @@
 
 namespace reprise {
 
-// Empties the prefix cache behind each URL, by the route of vLLM, SGLang or llama.cpp. Waits up to
+// Empties the prefix cache behind each URL, and checks that a probe then misses it. Waits up to
 // a minute for a server that still holds requests. Throws RunError.
 void reset_caches(const TargetSettings& target);
 
