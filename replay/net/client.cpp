@@ -1,15 +1,15 @@
-// Reads come first: each poll reads and timestamps every ready socket, and only then does one piece
-// of slow work (a connect, a step of a handshake, a slice of an upload) before it polls again.
+// Reads come first: between two polls of the sockets there is only one piece of slow work (a
+// connect, a step of a handshake, a slice of an upload).
 #include "replay/net/client.hpp"
 
 #include <algorithm>
-#include <cerrno>
+#include <atomic>
 #include <deque>
 #include <list>
-#include <optional>
 #include <utility>
 
-#include "replay/net/client_socket.hpp"
+#include "replay/net/connection.hpp"
+#include "replay/wire/batch_reads.hpp"
 #include "replay/wire/headers.hpp"
 #include "replay/wire/reply_reader.hpp"
 
@@ -18,330 +18,342 @@ namespace reprise {
 struct Client::State {
   // Writing this much holds the thread for at most 0.2 ms.
   static constexpr std::size_t kSliceBytes = std::size_t{64} << 10;
-  static constexpr Duration kTimerGrain = std::chrono::milliseconds{20};
 
-  using Interest = EventLoop::Interest;
-  struct Exchange;
+  using Event = Connection::Event;
 
-  struct Link final : EventLoop::Watcher {
-    explicit Link(State& owner) : client{&owner} {}
-    void on_ready(bool readable, bool writable) override {
-      client->on_ready(*this, readable, writable);
+  // One URL and its idle connections.
+  struct Pool final : Connection::Listener {
+    Pool(State& owner, const Url& url, const Access& access)
+        : client{&owner}, head{url, owner.api, access}, tls{url.tls} {}
+
+    // An idle connection is dropped once the server closes it or speaks out of turn.
+    void on_event(Connection& connection, Event /*event*/) override {
+      const auto got = connection.read(client->buffer, false);
+      if (got.bytes.empty() && got.result <= Io::blocked) return;  // Only TLS had something to say.
+      std::erase_if(idle, [&](const auto& other) { return other.get() == &connection; });
     }
 
     State* client;
-    ClientSocket socket;
-    std::size_t url = 0;
-    Exchange* exchange = nullptr;  // Null while the link is idle.
-    Interest interest = Interest::reads_and_writes;
-  };
-
-  struct Origin {
-    Url url;
     RequestHead head;
-    std::vector<SocketAddress> addresses;
-    std::size_t preferred = 0;                // The address that last took a connection.
-    std::vector<std::unique_ptr<Link>> idle;  // The last is the least likely to have timed out.
+    bool tls;
+    std::size_t preferred = 0;                      // The address that last took a connection.
+    std::vector<std::shared_ptr<Connection>> idle;  // The last is the least likely to be stale.
   };
 
   enum class Step : std::uint8_t { begin, connect, handshake, upload, receive };
 
-  struct Exchange {
-    explicit Exchange(Call given) : call{std::move(given)} {}
+  struct Exchange final : Connection::Listener {
+    Exchange(State& owner, Call given)
+        : client{&owner},
+          reader{owner.api, reply},
+          timer{owner.io, [this] { client->on_timer(*this); }},
+          call{std::move(given)} {}
 
+    void on_event(Connection& /*connection*/, Event event) override {
+      client->on_event(*this, event);
+    }
+
+    State* client;
     Reply reply;
-    std::optional<ReplyReader> reader;
+    ReplyReader reader;
     RequestClock clock;
-    std::unique_ptr<Link> link;
+    Time arrived;  // Of the latest bytes. Later ones are never timed before it.
+    Timer timer;   // For the next deadline or batch.
+    std::shared_ptr<Connection> connection;
     Step step = Step::begin;
-    bool queued = false;  // In `chores`.
+    bool queued = false;  // In `sending`.
     std::size_t address = 0;
     std::size_t addresses_tried = 0;
-    std::string unsent;  // The head, or what the socket did not take of a slice.
+    std::string head;  // Until it is written.
     std::size_t body_left = 0;
     Call call;
     std::list<Exchange>::iterator self;
   };
 
-  State(EventLoop& event_loop, const Target& target)
-      : loop{event_loop},
+  State(IoContext& context, const Target& target)
+      : io{context},
         api{*target.api},
         timeouts{target.timeouts},
-        after_poll{loop, [this] { work(); }},
-        timer{loop, [this] { check_deadlines(); }} {
-    for (const Url& url : target.urls) {
-      origins.push_back({url, RequestHead{url, api, target.access}, resolve_host(url)});
-      if (url.tls && !tls) tls = make_tls_context(target.access);
-    }
+        after_reads{io, [this] { work(); }},
+        connector{io, target.urls, target.access, timeouts.unacknowledged} {
+    for (const Url& url : target.urls) pools.emplace_back(*this, url, target.access);
   }
 
   void send(Call call) {
-    Exchange& x = active.emplace_back(std::move(call));
+    Exchange& x = active.emplace_back(*this, std::move(call));
     x.self = std::prev(active.end());
-    x.reply.start = loop.now();
-    x.reader.emplace(api, x.reply);
+    x.reply.start = io.now();
     unstarted.push_back(&x);
-    work_soon();
+    after_reads.fire_soon();
   }
 
-  void on_ready(Link& link, bool readable, bool writable) {
-    if (link.exchange == nullptr) return check_idle(link);
-    Exchange& x = *link.exchange;
-    if (x.step == Step::connect) return on_connected(x);
-    if (writable || x.step == Step::handshake) queue(x);
-    if (readable && x.step != Step::handshake) receive(x);
-  }
-
-  void work_soon() {
-    if (!after_poll.is_set()) after_poll.set(loop.now());
+  void on_event(Exchange& x, Event event) {
+    if (event == Event::connected) return on_connected(x);
+    if (event == Event::not_connected) return try_next_address(x, x.connection->failure);
+    if (event == Event::writable || x.step == Step::handshake) return queue(x);
+    receive(x);
   }
 
   void work() {
-    while (!ended.empty()) {
-      Exchange& x = ended.front();
-      x.call.done(std::move(x.reply));
-      ended.pop_front();
+    for (; !ended.empty(); ended.pop_front()) {
+      ended.front().call.done(std::move(ended.front().reply));
     }
-    if (!chores.empty()) {
-      Exchange& x = *chores.front();
-      chores.pop_front();
+    if (!sending.empty()) {
+      Exchange& x = *sending.front();
+      sending.pop_front();
       x.queued = false;
-      do_chore(x);
+      if (x.step == Step::begin) {
+        begin(x);
+      } else if (x.step == Step::handshake) {
+        shake_hands(x);
+      } else if (x.step == Step::upload) {
+        upload_slice(x);
+      }
     } else if (!unstarted.empty()) {
       // A clock starts only when no other request has work for us, so that waiting for this thread
       // shows as our own lateness and is not charged to the server.
       Exchange& x = *unstarted.front();
       unstarted.pop_front();
-      x.reply.start = loop.now();
+      x.reply.start = io.now();
       begin(x);
     }
-    if (!chores.empty() || !unstarted.empty()) work_soon();
-  }
-
-  void do_chore(Exchange& x) {
-    if (x.step == Step::begin) {
-      begin(x);
-    } else if (x.step == Step::handshake) {
-      shake_hands(x);
-    } else if (x.step == Step::upload) {
-      upload_slice(x);
-    }
+    if (!sending.empty() || !unstarted.empty()) after_reads.fire_soon();
   }
 
   void queue(Exchange& x) {
-    if (x.link) watch(*x.link, x.step == Step::handshake ? Interest::errors : Interest::reads);
-    if (!std::exchange(x.queued, true)) chores.push_back(&x);
-    work_soon();
-  }
-
-  void watch(Link& link, Interest interest) {
-    if (std::exchange(link.interest, interest) == interest) return;
-    loop.change(link.socket.descriptor(), link, interest);
+    if (!std::exchange(x.queued, true)) sending.push_back(&x);
+    after_reads.fire_soon();
   }
 
   void begin(Exchange& x) {
-    Origin& origin = origins[x.call.url];
-    const Time now = loop.now();
+    Pool& pool = pools[x.call.url];
     x.clock.start = x.reply.start;
-    x.clock.last_byte = now;
+    x.clock.last_byte = io.now();
     x.body_left = x.call.body.size();
-    x.unsent = origin.head.text(x.call.headers, x.body_left);
-    if (x.addresses_tried > 0 || x.reply.resent || origin.idle.empty()) return connect(x, now);
-    x.link = std::move(origin.idle.back());
-    origin.idle.pop_back();
-    x.link->exchange = &x;
+    x.head = pool.head.text(x.call.headers, x.body_left);
+    if (x.addresses_tried > 0 || x.reply.resent || pool.idle.empty()) return connect(x);
+    x.connection = std::move(pool.idle.back());
+    pool.idle.pop_back();
+    x.connection->listener = &x;
     x.reply.reused_connection = true;
     start_upload(x);
   }
 
-  void connect(Exchange& x, Time now) {
-    const Origin& origin = origins[x.call.url];
-    const std::size_t count = origin.addresses.size();
-    if (x.addresses_tried == 0) x.clock.connecting_since = now;
-    x.address = x.addresses_tried++ == 0 ? origin.preferred : (x.address + 1) % count;
+  void connect(Exchange& x) {
+    const std::size_t count = connector.addresses(x.call.url);
+    if (x.addresses_tried == 0) x.clock.connecting_since = x.clock.last_byte;
+    x.address = x.addresses_tried++ == 0 ? pools[x.call.url].preferred : (x.address + 1) % count;
     x.clock.connect_share = static_cast<double>(x.addresses_tried) / static_cast<double>(count);
     x.step = Step::connect;
-    x.link = std::make_unique<Link>(*this);
-    Link& link = *x.link;
-    link.url = x.call.url;
-    link.exchange = &x;
-    Io result = link.socket.start_connect(origin.addresses[x.address]);
-    if (result != Io::failed && !loop.watch(link.socket.descriptor(), link)) {
-      result = link.socket.fail_to_connect(errno);
-    }
-    if (result == Io::failed) return try_next_address(x, link.socket.failure());
+    x.connection = connector.connect(x.call.url, x.address, x);
     watch_deadline(x);
   }
 
   void try_next_address(Exchange& x, const Failure& failure) {
-    if (x.addresses_tried == origins[x.call.url].addresses.size()) return fail(x, failure);
-    x.link.reset();
+    if (x.addresses_tried == connector.addresses(x.call.url)) return fail(x, failure);
+    begin_again(x);
+  }
+
+  void begin_again(Exchange& x) {
+    x.connection.reset();
     x.step = Step::begin;
     queue(x);
   }
 
   void on_connected(Exchange& x) {
-    ClientSocket& socket = x.link->socket;
-    if (socket.finish_connect(timeouts.unacknowledged) == Io::failed) {
-      return try_next_address(x, socket.failure());
-    }
-    Origin& origin = origins[x.call.url];
-    origin.preferred = x.address;
+    Pool& pool = pools[x.call.url];
+    pool.preferred = x.address;
     x.clock.connect_share = 1;
-    x.step = origin.url.tls ? Step::handshake : Step::upload;
-    if (!origin.url.tls) mark_connected(x);
+    x.step = pool.tls ? Step::handshake : Step::upload;
+    if (!pool.tls) mark_connected(x);
     queue(x);
   }
 
   void shake_hands(Exchange& x) {
-    const Io result = x.link->socket.handshake(tls.get(), origins[x.call.url].url.host);
-    if (result == Io::failed) return fail(x, x.link->socket.failure());
-    watch(*x.link, result == Io::needs_write ? Interest::reads_and_writes : Interest::reads);
+    const Io result = x.connection->handshake();
+    if (result == Io::failed) return fail(x, x.connection->failure);
     if (result != Io::done) return;
     mark_connected(x);
     start_upload(x);
   }
 
   void mark_connected(Exchange& x) {
-    x.reply.connected = x.clock.last_byte = loop.now();
+    x.reply.connected = x.arrived = x.clock.last_byte = io.now();
     x.clock.connecting_since.reset();
     watch_deadline(x);
   }
 
   void start_upload(Exchange& x) {
     x.step = Step::upload;
-    watch_deadline(x);
     upload_slice(x);
+    watch_deadline(x);
   }
 
   void upload_slice(Exchange& x) {
-    std::string_view slice = x.unsent;
-    if (x.unsent.size() < kSliceBytes) {
-      const std::size_t held = x.unsent.copy(buffer.data(), kSliceBytes);
-      const std::size_t made = x.call.body.read(std::span{buffer}.subspan(held));
-      x.body_left -= made;
-      slice = {buffer.data(), held + made};
+    Io result = x.connection->flush();
+    if (result == Io::done && x.body_left + x.head.size() > 0) {
+      const std::size_t of_head = x.head.copy(buffer.data(), kSliceBytes);
+      x.head.substr(of_head).swap(x.head);
+      const std::size_t of_body = x.call.body.read(std::span{buffer}.subspan(of_head));
+      x.body_left -= of_body;
+      // As late as can be, so that a thread which loses its core before the write is only late.
+      if (x.reply.reused_connection && x.reply.bytes_sent == 0) x.reply.start = io.now();
+      x.reply.bytes_sent += static_cast<std::int64_t>(of_head + of_body);
+      result = x.connection->write({buffer.data(), of_head + of_body});
     }
-    const std::size_t offered = slice.size();
-    const Io result = x.link->socket.write(slice);
-    x.reply.bytes_sent += static_cast<std::int64_t>(offered - slice.size());
-    std::string{slice}.swap(x.unsent);  // Frees what a stream would otherwise hold for minutes.
-    if (slice.size() < offered) x.clock.last_byte = loop.now();
-    if (result == Io::needs_write) return watch(*x.link, Interest::reads_and_writes);
-    if (result == Io::done && x.body_left > 0) return queue(x);
+    x.clock.last_byte = io.now();
+    if (result == Io::blocked) return;
+    if (result == Io::done && x.body_left + x.head.size() > 0) return queue(x);
     // After a failed write the server's answer, such as a 413, may still be there to read.
     x.step = Step::receive;
     if (result == Io::done) x.reply.uploaded = x.clock.last_byte;
   }
 
-  void receive(Exchange& x) {
-    ClientSocket& socket = x.link->socket;
-    ReplyReader& reader = *x.reader;
-    do {
-      std::span<char> bytes{buffer};
-      const Io result = socket.read(bytes);
-      if (result == Io::closed || result == Io::failed) return on_lost(x);
-      if (result != Io::done) break;
-      x.clock.last_byte = loop.now();
-      reader.feed({bytes.data(), bytes.size()}, x.clock.last_byte);
-      if (reader.done()) return end(x);
-    } while (socket.has_buffered());
-    if (!x.clock.concluded && (x.clock.concluded = reader.concluded())) watch_deadline(x);
+  // One read. True if the request goes on and more may be waiting.
+  bool receive(Exchange& x) {
+    const auto got = x.connection->read(buffer, /*one_packet=*/!x.reply.first_token);
+    if (!got.bytes.empty()) take(x, got);
+    if (x.reader.done()) {
+      end(x, got.result == Io::done);
+    } else if (got.result == Io::closed || got.result == Io::failed) {
+      on_lost(x);
+    } else {
+      if (x.call.batch_until) plan_batch(x, *x.call.batch_until, got);
+      return got.result == Io::done;
+    }
+    return false;
+  }
+
+  void take(Exchange& x, const Connection::Received& got) {
+    Reply& reply = x.reply;
+    x.arrived = std::max({x.arrived, got.arrived, reply.start});
+    // The answer can come before this thread is back from its last write.
+    if (reply.bytes_received == 0 && reply.uploaded > x.arrived) reply.uploaded = x.arrived;
+    // Not the arrival: a server that we kept waiting at a full buffer was not idle.
+    x.clock.last_byte = got.read_at;
+    const std::size_t before = reply.gaps_us.size() + (reply.first_token ? 1 : 0);
+    x.reader.feed(got.bytes, x.arrived);
+    const std::size_t after = reply.gaps_us.size() + (reply.first_token ? 1 : 0);
+    events.store(events.load(std::memory_order_relaxed) + after - before,
+                 std::memory_order_relaxed);
+    if (!x.clock.concluded && (x.clock.concluded = x.reader.concluded())) watch_deadline(x);
+  }
+
+  // Without the kernel's stamp, a reply that ended early would be timed late.
+  void plan_batch(Exchange& x, Tokens planned, const Connection::Received& got) {
+    const bool may_wait = got.stamped && !x.clock.concluded;
+    const auto next = may_wait ? pacer.next_read(x.reply, planned, got.read_at) : std::nullopt;
+    x.connection->set_batching(next.has_value());
+    if (next) x.timer.fire_by(*next);
+  }
+
+  // Reads what has come, but does not follow a server that never pauses.
+  void catch_up(Exchange& x) {
+    for (int reads = 0; reads < 256 && x.step >= Step::upload && receive(x);) ++reads;
   }
 
   void on_lost(Exchange& x) {
-    const Failure& failure = x.link->socket.failure();
+    const Failure& failure = x.connection->failure;
     if (may_resend(x.reply) && failure.type != "tcp_timeout") {
-      x.reply = reply_for_resend(x.reply, loop.now());
+      x.reply = reply_for_resend(x.reply, io.now());
       x.call.body.rewind();
-      x.link.reset();
-      x.step = Step::begin;
-      return queue(x);
+      return begin_again(x);
     }
     if (!failure.type.empty()) return fail(x, failure);
-    x.reader->close(loop.now());
-    end(x);
-  }
-
-  // An idle link is dropped once the server closes it or speaks out of turn.
-  void check_idle(Link& link) {
-    std::span<char> bytes{buffer};
-    if (link.socket.read(bytes) == Io::needs_read) return;  // Only TLS had something to say.
-    std::erase_if(origins[link.url].idle, [&](const auto& idle) { return idle.get() == &link; });
+    x.reader.close(io.now());
+    end(x, false);
   }
 
   void fail(Exchange& x, const Failure& failure, Outcome outcome = Outcome::failed) {
-    x.reader->interrupt(failure.type, failure.message, loop.now(), outcome);
-    end(x);
+    x.reader.interrupt(failure.type, failure.message, io.now(), outcome);
+    end(x, false);
   }
 
-  void end(Exchange& x) {
-    Origin& origin = origins[x.call.url];
-    if (x.reader->reusable() && x.reply.uploaded && !x.link->socket.has_buffered()) {
-      x.link->exchange = nullptr;
-      origin.idle.push_back(std::move(x.link));
+  void end(Exchange& x, bool still_open) {
+    Pool& pool = pools[x.call.url];
+    if (still_open && x.reader.reusable() && x.reply.uploaded) {
+      x.connection->set_batching(false);
+      x.connection->listener = &pool;
+      pool.idle.push_back(x.connection);
     }
-    x.link.reset();
-    x.reply.failure.message = origin.head.without_secrets(std::move(x.reply.failure.message));
-    if (x.queued) chores.erase(std::ranges::find(chores, &x));
+    x.connection.reset();
+    x.reply.failure.message = pool.head.without_secrets(std::move(x.reply.failure.message));
+    x.reply.batched = x.call.batch_until.has_value();
+    if (x.call.batch_until) pacer.learn(x.reply, *x.call.batch_until);
+    if (x.queued) sending.erase(std::ranges::find(sending, &x));
     ended.splice(ended.end(), active, x.self);
-    work_soon();
+    after_reads.fire_soon();
   }
 
   // Deadlines that only move later need no call: the timer finds that out when it fires.
-  void watch_deadline(const Exchange& x) { wake_by(next_deadline(timeouts, x.clock).at); }
+  void watch_deadline(Exchange& x) { x.timer.fire_by(next_deadline(timeouts, x.clock).at); }
 
-  void wake_by(Time due) {
-    if (due < timer_due) timer.set(timer_due = due);
-  }
-
-  void check_deadlines() {
-    const Time now = loop.now();
-    Time next = timer_due = Time::max();
-    for (auto at = active.begin(); at != active.end();) {
-      Exchange& x = *at++;
-      if (x.step == Step::begin) continue;
-      const Deadline deadline = next_deadline(timeouts, x.clock);
-      if (deadline.at > now) {
-        next = std::min(next, deadline.at);
-      } else if (deadline.limit == Limit::connect && x.step == Step::connect) {
-        try_next_address(x, timeout_failure(timeouts, deadline.limit));
-      } else {
-        fail(x, timeout_failure(timeouts, deadline.limit));
-      }
+  void on_timer(Exchange& x) {
+    const Time now = io.now();
+    if (!x.connection) return;
+    if (x.queued) x.clock.last_byte = now;  // It is waiting for us.
+    if (next_deadline(timeouts, x.clock).at <= now) {
+      catch_up(x);  // This thread may have been stopped while the server went on.
+    } else if (x.call.batch_until && x.reply.first_token) {
+      receive(x);
     }
-    wake_by(std::max(next, now + kTimerGrain));
+    if (!x.connection) return;
+    const Deadline deadline = next_deadline(timeouts, x.clock);
+    if (deadline.at > now || restart_if_client_late(x.clock, x.reply, deadline.at, now)) {
+      watch_deadline(x);
+    } else if (deadline.limit == Limit::connect && x.step == Step::connect) {
+      try_next_address(x, timeout_failure(timeouts, deadline.limit));
+    } else {
+      fail(x, timeout_failure(timeouts, deadline.limit));
+    }
   }
 
   void cancel_all() {
     const Failure cancelled{0, "cancelled", "ended by the client"};
-    for (Exchange* x : std::exchange(chores, {})) x->queued = false;
     unstarted.clear();
-    while (!active.empty()) fail(active.front(), cancelled, Outcome::cancelled);
+    while (!active.empty()) {
+      Exchange& x = active.front();
+      catch_up(x);
+      if (!x.reader.done()) fail(x, cancelled, Outcome::cancelled);
+    }
   }
 
-  EventLoop& loop;
+  IoContext& io;
   const Api& api;
   Timeouts timeouts;
-  Timer after_poll;
-  Timer timer;
-  Time timer_due = Time::max();
-  std::shared_ptr<SSL_CTX> tls;
-  std::vector<Origin> origins;
+  Timer after_reads;
+  Connector connector;
+  BatchPacer pacer;
+  std::deque<Pool> pools;
   std::list<Exchange> active;
-  std::list<Exchange> ended;  // Their `done` waits until every ready socket has been read.
+  std::list<Exchange> ended;  // Their `done` waits until the ready sockets have been read.
   std::deque<Exchange*> unstarted;
-  std::deque<Exchange*> chores;
+  std::deque<Exchange*> sending;                              // Each has slow work to be done.
   std::vector<char> buffer = std::vector<char>(kSliceBytes);  // Shared by all reads and writes.
+  std::atomic<std::uint64_t> events = 0;                      // Only this thread writes it.
 };
 
-Client::Client(EventLoop& loop, const Target& target)
-    : state_{std::make_unique<State>(loop, target)} {}
+Client::Client(IoContext& io, const Target& target) : state_{std::make_unique<State>(io, target)} {}
 
 Client::~Client() = default;
 
 void Client::send(Call call) { state_->send(std::move(call)); }
 
 void Client::cancel_all() { state_->cancel_all(); }
+
+std::uint64_t Client::events_received() const { return state_->events; }
+
+Reply send_and_wait(const Target& target, Call call) {
+  IoContext io{std::chrono::steady_clock::now()};
+  Client client{io, target};
+  Reply result;
+  call.done = [&](Reply reply) {
+    result = std::move(reply);
+    io.stop();
+  };
+  client.send(std::move(call));
+  io.run();
+  return result;
+}
 
 }  // namespace reprise

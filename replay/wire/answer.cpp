@@ -23,18 +23,6 @@ bool says_only_content(const StreamEvent& event) {
          event.finish_reason.empty() && !event.last && !event.error;
 }
 
-// No figure is better than an impossible one.
-void drop_impossible_counts(Reply& reply) {
-  Usage& usage = reply.usage;
-  if (usage.prompt == Tokens{0}) usage.prompt = usage.cached = std::nullopt;
-  if (usage.prompt && usage.cached > usage.prompt) usage.cached.reset();
-  // A gateway may cut a token into a few events, but a 1 beside many counts only the last.
-  const bool per_event = usage.completion == Tokens{1} && reply.gaps_us.size() >= 8;
-  if (per_event || (usage.completion == Tokens{0} && reply.first_token)) {
-    usage.completion = usage.reasoning = std::nullopt;
-  }
-}
-
 }  // namespace
 
 void fail_reply(Reply& reply, Failure failure, Outcome outcome) {
@@ -115,15 +103,32 @@ StreamEvent AnswerReader::read(JsonView json, std::string_view name, std::string
   return event;
 }
 
-// Counts are cumulative, so the latest of each stands.
+// Counts are cumulative, so the largest of each stands. Servers put zeros where they do not know.
 void AnswerReader::take_usage(const StreamEvent& event) {
-  Usage& usage = reply_.usage;
-  for (const auto count : {&Usage::prompt, &Usage::completion, &Usage::cached, &Usage::reasoning}) {
-    if (event.usage.*count) usage.*count = event.usage.*count;
-  }
+  Usage given = event.usage;
+  // Each event may split the prompt in its own way, so only the totals can be compared.
   if (event.uncached) uncached_ = event.uncached;
-  if (event.cache_written) cache_written_ = *event.cache_written;
-  if (uncached_) usage.prompt = *uncached_ + cache_written_ + usage.cached.value_or(Tokens{});
+  cache_written_ = event.cache_written.value_or(cache_written_);
+  cache_read_ = given.cached.value_or(cache_read_);
+  if (uncached_) given.prompt = *uncached_ + cache_written_ + cache_read_;
+  Usage& usage = reply_.usage;
+  if (given.completion > Tokens{0} && given.completion < usage.completion) completion_fell_ = true;
+  for (const auto count : {&Usage::prompt, &Usage::completion, &Usage::cached, &Usage::reasoning}) {
+    usage.*count = std::max(usage.*count, given.*count);
+  }
+}
+
+// No figure is better than an impossible one.
+void AnswerReader::drop_impossible_counts() {
+  Usage& usage = reply_.usage;
+  if (usage.prompt == Tokens{0}) usage.prompt = usage.cached = std::nullopt;
+  if (usage.prompt && usage.cached > usage.prompt) usage.cached.reset();
+  if (!usage.completion) return;
+  // A gateway may cut a token into a few events. But a count far below the events, or one that
+  // went down as well as up, is that of a single event.
+  const std::int64_t events = reply_.first_token ? std::ssize(reply_.gaps_us) + 1 : 0;
+  if (events > usage.completion->n * (completion_fell_ ? 1 : 8)) usage.completion.reset();
+  if (usage.reasoning > usage.completion) usage.reasoning.reset();
 }
 
 void AnswerReader::take_content(bool answer) {
@@ -149,7 +154,6 @@ void AnswerReader::finish() {
   if (!reply_.first_token) {
     fail("no_content", {"the reply ended without any generated text"}, Outcome::empty);
   }
-  drop_impossible_counts(reply_);
 }
 
 void AnswerReader::finish_document() {

@@ -35,6 +35,9 @@ class AnswerReader final : SseParser::Listener {
   // At the end of the body.
   void finish();
 
+  // At the end of the reply, however it ended.
+  void drop_impossible_counts();
+
   // When the stream's last event, an error or a refusal came. Nothing later is needed for a
   // verdict.
   std::optional<Time> concluded() const { return concluded_; }
@@ -64,6 +67,8 @@ class AnswerReader final : SseParser::Listener {
   std::optional<Time> concluded_;
   std::optional<Tokens> uncached_;
   Tokens cache_written_;
+  Tokens cache_read_;
+  bool completion_fell_ = false;
   std::string text_;  // The document, or the first stray lines of a stream.
 };
 

@@ -1,6 +1,8 @@
 // What OpenAI's chat and completions events have in common.
 #pragma once
 
+#include <algorithm>
+
 #include "replay/wire/event.hpp"
 
 namespace reprise {
@@ -23,10 +25,10 @@ inline StreamEvent read_choice_event(JsonView json, JsonView choice) {
                  .completion = usage["completion_tokens"].tokens(),
                  .cached = usage["prompt_tokens_details"]["cached_tokens"].tokens(),
                  .reasoning = usage["completion_tokens_details"]["reasoning_tokens"].tokens()};
-  // As DeepSeek, older llama.cpp and SGLang name them.
-  if (!event.usage.cached) event.usage.cached = usage["prompt_cache_hit_tokens"].tokens();
-  if (!event.usage.cached) event.usage.cached = json["timings"]["cache_n"].tokens();
-  if (!event.usage.reasoning) event.usage.reasoning = usage["reasoning_tokens"].tokens();
+  // As DeepSeek, older llama.cpp and SGLang name them. A gateway may add a zero beside those.
+  event.usage.cached = std::max({event.usage.cached, usage["prompt_cache_hit_tokens"].tokens(),
+                                 json["timings"]["cache_n"].tokens()});
+  event.usage.reasoning = std::max(event.usage.reasoning, usage["reasoning_tokens"].tokens());
   return event;
 }
 

@@ -201,6 +201,7 @@ class ReplyReader::Http {
   }
 
   void end() {
+    if (answer()) framing_->answer->drop_impossible_counts();
     reply_.end = now_;
     done = true;
   }

@@ -22,7 +22,7 @@ class ReplyReader {
   ReplyReader(const Api& api, Reply& reply);
   ~ReplyReader();
 
-  // `now` is the time of the read that returned these bytes.
+  // `now` is when the last of these bytes arrived.
   void feed(std::string_view bytes, Time now);
 
   // The server closed the connection in good order.

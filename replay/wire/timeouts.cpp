@@ -19,6 +19,16 @@ Deadline next_deadline(const Timeouts& timeouts, const RequestClock& clock) {
   return next;
 }
 
+bool restart_if_client_late(RequestClock& clock, const Reply& reply, Time deadline, Time now) {
+  constexpr Duration kUsualLateness = std::chrono::milliseconds{50};
+  const bool sent_in_time = reply.uploaded && *reply.uploaded < deadline;
+  if (clock.restarted || sent_in_time || now - deadline <= kUsualLateness) return false;
+  clock.restarted = true;
+  clock.start = clock.last_byte = now;
+  if (clock.connecting_since) clock.connecting_since = now;
+  return true;
+}
+
 Failure timeout_failure(const Timeouts& timeouts, Limit limit) {
   const auto failure = [](const char* type, const char* what, Duration value, const char* flag) {
     return Failure{0, type, fmt::format("{} {:g} s ({})", what, to_seconds(value), flag)};

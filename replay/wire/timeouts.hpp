@@ -28,6 +28,7 @@ struct RequestClock {
   // The share of the connect limit that may have passed when this address is given up.
   double connect_share = 1;
   std::optional<Time> concluded;
+  bool restarted = false;
 };
 
 enum class Limit : std::uint8_t { connect, idle, total, linger };
@@ -39,6 +40,10 @@ struct Deadline {
 
 // The earliest.
 Deadline next_deadline(const Timeouts& timeouts, const RequestClock& clock);
+
+// Call it when `deadline` has passed. If the client slept through it with the request still to
+// send, the server has not had its time: the limits then start again, once, and this is true.
+bool restart_if_client_late(RequestClock& clock, const Reply& reply, Time deadline, Time now);
 
 // Names the limit, its value and its flag.
 Failure timeout_failure(const Timeouts& timeouts, Limit limit);

@@ -6,6 +6,7 @@
 #include <latch>
 
 #include "base/error.hpp"
+#include "replay/net/connection.hpp"
 #include "tests/net/scripted_server.hpp"
 #include "tests/support/bodies.hpp"
 #include "tests/support/files.hpp"
@@ -43,10 +44,12 @@ struct Caller {
     Body body = two_message_body();
     body.add(text);
     ++in_flight;
-    client->send({url, "X-Request-ID: 7\r\n", std::move(body), [this](Reply reply) {
+    client->send({url, "X-Request-ID: 7\r\n", std::move(body),
+                  [this](Reply reply) {
                     replies.push_back(std::move(reply));
                     if (--in_flight == 0) loop.stop();
-                  }});
+                  },
+                  batch_until});
   }
 
   Reply ask(const std::string& text = "{}", std::size_t url = 0) {
@@ -55,10 +58,11 @@ struct Caller {
     return replies.back();
   }
 
-  EventLoop loop{std::chrono::steady_clock::now()};
+  IoContext loop{std::chrono::steady_clock::now()};
   std::optional<Client> client;
   std::vector<Reply> replies;
   int in_flight = 0;
+  std::optional<Tokens> batch_until;
 };
 
 TEST(Client, SendsTheRequestAndTimesEachStepInOrder) {
@@ -72,7 +76,7 @@ TEST(Client, SendsTheRequestAndTimesEachStepInOrder) {
   EXPECT_EQ(reply.outcome, Outcome::ok);
   EXPECT_LT(reply.start, reply.connected);
   EXPECT_LT(reply.connected, reply.uploaded);
-  EXPECT_LT(reply.uploaded, reply.headers);
+  EXPECT_LE(reply.uploaded, reply.headers);
   EXPECT_LE(reply.headers, reply.first_token);
   EXPECT_LE(reply.last_token, reply.end);
   EXPECT_EQ(reply.bytes_received, std::ssize(kGoodReply));
@@ -258,8 +262,106 @@ TEST(Client, TriesEachAddressOfAHost) {
     if (server.port.empty()) continue;
     Url url = parse_url(server.url(), kChatApi.path);
     url.host.clear();
-    ASSERT_EQ(resolve_host(url).size(), 2U);
+    IoContext io{std::chrono::steady_clock::now()};
+    ASSERT_EQ((Connector{io, {&url, 1}, {}, {}}.addresses(0)), 2U);
     EXPECT_EQ((Caller{{}, {.urls = {url}}}.ask().outcome), Outcome::ok) << listening;
+  }
+}
+
+// Over plain TCP and over TLS, on a connection that has been used before.
+class LateClient : public testing::TestWithParam<bool> {
+ protected:
+  // `script` answers the second request, while the client's thread is held up.
+  Reply reply_while_held(const std::function<void(Peer&)>& script, const Timeouts& timeouts = {}) {
+    std::latch asked{1};
+    std::latch answered{1};
+    const ScriptedServer server{[&](Peer& peer) {
+                                  while (peer.read_request() && peer.request.ends_with("{}")) {
+                                    peer.write(kGoodReply);
+                                  }
+                                  asked.count_down();
+                                  held.wait();
+                                  script(peer);
+                                  answered.count_down();
+                                  peer.read_more();
+                                },
+                                GetParam() ? certificate.context.get() : nullptr};
+    Caller caller{{(GetParam() ? "https://" : "") + server.url()},
+                  {.access = {.insecure = true}, .timeouts = timeouts}};
+    caller.ask();
+    std::this_thread::sleep_for(50ms);  // The kernel turns its stamps on in the background.
+    const std::jthread holder{[&] {
+      asked.wait();
+      caller.loop.post([&] {
+        held.count_down();
+        answered.wait();
+        resumed = caller.loop.now();
+      });
+    }};
+    return caller.ask("[]");
+  }
+
+  const TestCertificate certificate{"DNS:localhost"};
+  std::latch held{1};
+  Time resumed;
+};
+
+TEST_P(LateClient, TimesAReplyByItsArrival) {
+  const Reply reply = reply_while_held([](Peer& peer) {
+    peer.write(kGoodReply);
+    std::this_thread::sleep_for(20ms);
+  });
+  EXPECT_EQ(reply.outcome, Outcome::ok);
+  EXPECT_LE(reply.uploaded, reply.first_token);
+  EXPECT_LT(reply.end, resumed - 10ms);
+}
+
+TEST_P(LateClient, ReadsBeforeItJudgesATimeout) {
+  const auto script = [](Peer& peer) {
+    peer.write(streamed(chat_text(std::string(40'000, 'x')) + kDone));
+    std::this_thread::sleep_for(1100ms);
+  };
+  EXPECT_EQ(reply_while_held(script, {.idle = 1s, .total = 1s}).outcome, Outcome::ok);
+}
+
+INSTANTIATE_TEST_SUITE_P(Tls, LateClient, testing::Bool());
+
+TEST(Client, GivesAConnectionItsTimeAgainAfterSleepingThroughIt) {
+  const TestCertificate certificate{"DNS:localhost"};
+  const ScriptedServer server{answer_all, certificate.context.get()};
+  Caller caller{{"https://" + server.url()},
+                {.access = {.insecure = true}, .timeouts = {.connect = 1s}}};
+  caller.send();
+  caller.loop.post([] { std::this_thread::sleep_for(1200ms); });
+  caller.loop.run();
+  EXPECT_EQ(caller.replies.at(0).outcome, Outcome::ok);
+}
+
+TEST(Client, BatchedReadsSeeEveryEventAndEachKindOfEarlyEnd) {
+  for (const std::string cause : {"", "connection_closed", "idle_timeout"}) {
+    const ScriptedServer server{[&](Peer& peer) {
+      peer.read_request();
+      peer.write(kStreamHead);
+      for (int i = 0; i < 100; ++i) {
+        peer.write(http_chunk(chat_text("a")));
+        std::this_thread::sleep_for(1ms);
+      }
+      if (cause == "idle_timeout") peer.read_more();
+      if (!cause.empty()) return;
+      peer.write(http_chunk(kChatFinish + kDone) + "0\r\n\r\n");
+      answer_all(peer);
+    }};
+    Caller caller{{server.url()}, {.timeouts = {.idle = 1s}}};
+    caller.batch_until = Tokens{10'000};
+    const Reply reply = caller.ask();
+    EXPECT_EQ(reply.failure.type, cause);
+    EXPECT_TRUE(reply.batched);
+    EXPECT_EQ(caller.client->events_received(), 100U);
+    EXPECT_GT(std::ranges::count(reply.gaps_us, 0U), 0);
+    // The connection must wake its next request for a short reply.
+    if (!cause.empty()) continue;
+    caller.batch_until.reset();
+    EXPECT_EQ(caller.ask().outcome, Outcome::ok);
   }
 }
 
@@ -307,28 +409,24 @@ TEST(Tls, SuggestsThatAPortMayBePlain) {
   EXPECT_THAT(reply.failure.message, HasSubstr("plain http"));
 }
 
-TEST(Timer, FiresOnlyForTheTimeSetLast) {
-  EventLoop loop{std::chrono::steady_clock::now()};
+TEST(Timer, FiresOnceAtTheEarliestTimeAndNeverAfterItsEnd) {
+  IoContext loop{std::chrono::steady_clock::now()};
   std::string fired;
-  Timer moved{loop, [&] { fired += "moved "; }};
-  Timer cancelled{loop, [&] { fired += "cancelled "; }};
+  std::optional<Timer> destroyed{std::in_place, loop, [&] { fired += "destroyed "; }};
   Timer first{loop, [&] {
                 fired += "first ";
-                // Both are already due.
-                moved.set(Time::max());
-                cancelled.cancel();
+                destroyed.reset();  // It is already due.
               }};
   Timer last{loop, [&] { loop.stop(); }};
-  first.set(Time{-4ms});
-  moved.set(Time{-3ms});
-  cancelled.set(Time{-2ms});
-  last.set(Time{-1ms});
+  for (const Duration due : {-2ms, -4ms, 9000ms}) first.fire_by(Time{due});
+  destroyed->fire_by(Time{-3ms});
+  last.fire_by(Time{-1ms});
   loop.run();
   EXPECT_EQ(fired, "first ");
 }
 
-TEST(EventLoop, WorkPostedByAnotherThreadWakesItAndWhatFollowsAStopWaits) {
-  EventLoop loop{std::chrono::steady_clock::now()};
+TEST(IoContext, WorkPostedByAnotherThreadWakesItAndWhatFollowsAStopWaits) {
+  IoContext loop{std::chrono::steady_clock::now()};
   std::string done;
   std::jthread other{[&] {
     loop.post([&] {
@@ -342,6 +440,12 @@ TEST(EventLoop, WorkPostedByAnotherThreadWakesItAndWhatFollowsAStopWaits) {
   loop.post([&] { loop.stop(); });
   loop.run();
   EXPECT_EQ(done, "first later ");
+  loop.post([&] {
+    done = "again, after it ran out of work";
+    loop.stop();
+  });
+  loop.run();
+  EXPECT_THAT(done, StartsWith("again"));
 }
 
 }  // namespace

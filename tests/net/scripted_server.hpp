@@ -18,8 +18,6 @@
 #include <thread>
 #include <vector>
 
-#include "replay/net/client_socket.hpp"
-
 namespace reprise {
 
 // Self-signed.
@@ -132,13 +130,17 @@ class ScriptedServer {
   explicit ScriptedServer(std::function<void(Peer&)> script, SSL_CTX* tls = nullptr,
                           const char* host = "127.0.0.1")
       : script_{std::move(script)} {
-    SocketAddress address = resolve_host({.host = host, .port = "0"}).front();
-    auto* raw = reinterpret_cast<sockaddr*>(&address.bytes);
+    const addrinfo hints{.ai_socktype = SOCK_STREAM};
+    addrinfo* found = nullptr;
+    if (getaddrinfo(host, "0", &hints, &found) != 0) return;
+    const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> address{found, freeaddrinfo};
+    sockaddr* raw = address->ai_addr;
     listener_ = socket(raw->sa_family, SOCK_STREAM, 0);
-    if (bind(listener_, raw, address.size) != 0 || listen(listener_, 1024) != 0) return;
-    getsockname(listener_, raw, &address.size);
+    if (bind(listener_, raw, address->ai_addrlen) != 0 || listen(listener_, 1024) != 0) return;
+    getsockname(listener_, raw, &address->ai_addrlen);
     std::array<char, NI_MAXSERV> service{};
-    getnameinfo(raw, address.size, nullptr, 0, service.data(), service.size(), NI_NUMERICSERV);
+    getnameinfo(raw, address->ai_addrlen, nullptr, 0, service.data(), service.size(),
+                NI_NUMERICSERV);
     port = service.data();
     acceptor_ = std::jthread{[this, tls] { accept_all(tls); }};
   }
@@ -171,7 +173,7 @@ class ScriptedServer {
   }
 
   std::function<void(Peer&)> script_;
-  int listener_;
+  int listener_ = -1;
   std::jthread acceptor_;
 };
 

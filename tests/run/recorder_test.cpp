@@ -8,7 +8,7 @@
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "replay/run/live/request_options.hpp"
-#include "replay/run/ranks/letter.hpp"
+#include "replay/run/ranks/rank_message.hpp"
 #include "replay/run/workload/scenario.hpp"
 #include "tests/schedule/rig.hpp"
 #include "tests/support/files.hpp"
@@ -163,20 +163,20 @@ TEST(HeaderLine, RefusesWhatWouldBreakTheRequest) {
   }
 }
 
-TEST(Letter, CarriesAReplyAndRefusesToReadPastItsEnd) {
+TEST(RankMessage, CarriesAReplyAndRefusesToReadPastItsEnd) {
   const Reply sent{.failure = {503, "http_error", "busy"},
                    .usage = {.cached = Tokens{7}},
                    .first_token = Time{3ms},
                    .gaps_us = {1, 2},
                    .resent = true};
-  Letter letter{1, Letter::of(LetterKind::reply, std::uint64_t{9}, sent).bytes()};
-  EXPECT_EQ(letter.take<std::uint64_t>(), 9U);
-  const auto got = letter.take<Reply>();
+  RankMessage message{1, RankMessage::of(MessageKind::reply, std::uint64_t{9}, sent).bytes()};
+  EXPECT_EQ(message.take<std::uint64_t>(), 9U);
+  const auto got = message.take<Reply>();
   EXPECT_EQ(
       std::tie(got.failure, got.usage, got.first_token, got.last_token, got.gaps_us, got.resent),
       std::tie(sent.failure, sent.usage, sent.first_token, sent.last_token, sent.gaps_us,
                sent.resent));
-  EXPECT_THROW(letter.take<int>(), RunError);
+  EXPECT_THROW(message.take<int>(), RunError);
 }
 
 }  // namespace

@@ -35,7 +35,7 @@ TEST(Chat, UsageIsReadWhereverEachEngineKeepsIt) {
   EXPECT_EQ(gist_with_usage(R"({"prompt_tokens":9},"timings":{"cache_n":8})"), "ok 1 9/?/8/?");
 }
 
-TEST(Chat, TheLastUsageStands) {
+TEST(Chat, UsageAddsUpAsTheStreamGoes) {
   const auto event = [](int n) {
     return fmt::format(
         R"({{"choices":[{{"delta":{{"content":"a"}}}}],"usage":{{"completion_tokens":{}}}}})", n);
@@ -43,6 +43,67 @@ TEST(Chat, TheLastUsageStands) {
   EXPECT_EQ(gist(reply_to_events(kChatApi, {event(1), event(2), event(3), R"({"usage":null})",
                                             R"({"usage":{}})", "[DONE]"})),
             "ok 3 ?/3/?/?");
+}
+
+// Of a stream in which each event has text and one of these usages.
+std::string gist_with_usages(const Api& api, const std::vector<std::string>& usages) {
+  std::vector<std::string> events;
+  for (const std::string& usage : usages) {
+    events.push_back(R"({"choices":[{"text":"a","delta":{"content":"a"}}],"usage":{)" + usage +
+                     "}}");
+  }
+  events.emplace_back("[DONE]");
+  return gist(reply_to_events(api, events));
+}
+
+TEST(Usage, ALaterZeroOrSmallerOrAbsentCountReplacesNoRealOne) {
+  const auto usage = [](int prompt, int completion, int cached, int reasoning) {
+    return fmt::format(R"("prompt_tokens":{},"completion_tokens":{},"reasoning_tokens":{},)"
+                       R"("prompt_tokens_details":{{"cached_tokens":{}}})",
+                       prompt, completion, reasoning, cached);
+  };
+  for (const Api* api : {&kChatApi, &kCompletionsApi}) {
+    for (const std::string& later : {usage(0, 0, 0, 0), usage(36, 1, 8, 1), std::string{}}) {
+      EXPECT_EQ(gist_with_usages(*api, {usage(100, 9, 64, 3), later}), "ok 2 100/9/64/3");
+    }
+  }
+  const auto message = [](std::string_view counts) {
+    return fmt::format(R"({{"type":"message_delta","usage":{{{}}}}})", counts);
+  };
+  EXPECT_EQ(gist(reply_to_events(
+                kMessagesApi,
+                {R"({"type":"content_block_delta","delta":{"text":"a"}})",
+                 message(R"("input_tokens":36,"cache_read_input_tokens":64,"output_tokens":9)"),
+                 message(R"("input_tokens":36,"cache_read_input_tokens":0,"output_tokens":0)"),
+                 R"({"type":"message_stop"})"})),
+            "ok 1 100/9/64/?");
+  const auto response = [](int prompt, int completion) {
+    return fmt::format(R"({{"type":"response.completed","response":{{"usage":)"
+                       R"({{"input_tokens":{},"output_tokens":{}}}}}}})",
+                       prompt, completion);
+  };
+  EXPECT_EQ(
+      gist(reply_to_events(kResponsesApi, {R"({"type":"response.output_text.delta","delta":"a"})",
+                                           response(100, 9), response(0, 0)})),
+      "ok 1 100/9/?/?");
+}
+
+TEST(Usage, AZeroUnderOneNameHidesNoCountUnderAnother) {
+  EXPECT_EQ(gist_with_usage(R"({"prompt_tokens_details":{"cached_tokens":0},)"
+                            R"("prompt_cache_hit_tokens":4})"),
+            "ok 1 ?/?/4/?");
+}
+
+TEST(Usage, CountsThatContradictTheStreamOrEachOtherAreUnknown) {
+  const std::string one = R"("completion_tokens":1)";
+  EXPECT_EQ(gist_with_usages(kChatApi, {one, R"("completion_tokens":2)", one}), "ok 3 ?/?/?/?");
+  EXPECT_EQ(gist_with_usages(kChatApi, {one + R"(,"reasoning_tokens":2)"}), "ok 1 ?/1/?/?");
+}
+
+TEST(Usage, AReplyThatIsCutOffIsCheckedToo) {
+  const std::string usage = R"({"usage":{"prompt_tokens":9,"prompt_cache_hit_tokens":10}})";
+  EXPECT_EQ(gist(read_at_once(kStreamHead + http_chunk(chat_text("a") + sse(usage)))),
+            "connection_closed 1 9/?/?/?");
 }
 
 TEST(Chat, AnImpossibleCountIsUnknown) {

@@ -89,6 +89,7 @@ void TargetFlags::define(Flags& flags) {
   flags.toggle("--no-server-metrics", no_server_metrics_, "Scrape none");
   flags.toggle("--no-preflight", no_preflight_, "Skip the checks before the load");
   flags.option("--threads", typed_.threads, "N", "I/O threads (from the cores and lanes)");
+  flags.toggle("--batch-reads", typed_.batch_reads, "Save CPU: read mid-reply tokens in batches");
   flags.option("--stats-interval", typed_.stats_interval, "TIME",
                "Of progress lines in a log (30)");
   define_compatibility(flags);

@@ -1,34 +1,35 @@
 #include "replay/run/live/live_run.hpp"
 
-#include <fmt/core.h>
-
 #include <csignal>
 #include <optional>
+#include <unordered_map>
 #include <utility>
 
 #include "base/progress.hpp"
-#include "base/text.hpp"
+#include "replay/run/live/liveness.hpp"
 #include "replay/run/live/progress_line.hpp"
 
 namespace reprise {
 namespace {
 
-constexpr Duration kTick = std::chrono::milliseconds{500};
+constexpr Duration kTerminalRefresh = std::chrono::milliseconds{500};
 
 class LiveRun {
  public:
-  LiveRun(EventLoop& loop, Recorder& recorder, const TargetSettings& settings,
-          ServerScraper* scraper, const MakeSenders& make_senders)
+  LiveRun(IoContext& loop, Recorder& recorder, const RequestMaker& requests,
+          std::optional<Duration> warmup_grace, ServerScraper* scraper,
+          const MakeSenders& make_senders)
       : loop_{&loop},
         recorder_{&recorder},
-        settings_{&settings},
+        requests_{&requests},
         scraper_{scraper},
-        wakeup_{loop, [this] { on_wakeup(); }},
+        wakeup_{loop, [this] { step(); }},
         tick_{loop, [this] { on_tick(); }},
+        liveness_{requests.settings->outage_limit, warmup_grace},
         senders_{make_senders({
             .reply = [this](std::uint64_t number,
                             Reply reply) { on_reply(number, std::move(reply)); },
-            .trouble = [this](const std::string& reason) { abort(reason); },
+            .abort = [this](const std::string& reason) { abort(reason); },
             .interrupt = [this] { on_interrupt(); },
         })} {}
 
@@ -41,7 +42,7 @@ class LiveRun {
       on_interrupt();
     });
     loop_->post([this] { step(); });
-    tick_.set(loop_->now() + kTick);
+    tick_.fire_by(loop_->now() + Liveness::kTick);
     loop_->run();
     recorder_->info().client = senders_->finish();
     end_progress();
@@ -50,14 +51,14 @@ class LiveRun {
  private:
   void step() {
     const Time now = loop_->now();
-    for (const Send& send : recorder_->advance(now)) senders_->send(send);
+    for (const Send& send : recorder_->advance(now)) {
+      in_flight_.emplace(send.number, send);
+      senders_->send(send);
+    }
     if (std::exchange(stage_, recorder_->status().stage) != stage_) on_new_stage(now);
     if (stage_ == Stage::over && recorder_->unanswered() == 0) return loop_->stop();
     // A timer that fires too early costs less than setting it anew after every reply.
-    const auto wakeup = recorder_->next_wakeup();
-    if (!wakeup || (wakeup_at_ && *wakeup_at_ <= *wakeup)) return;
-    wakeup_at_ = wakeup;
-    wakeup_.set(*wakeup);
+    if (const auto wakeup = recorder_->next_wakeup()) wakeup_.fire_by(*wakeup);
   }
 
   void on_new_stage(Time now) {
@@ -70,35 +71,27 @@ class LiveRun {
     show(now);
   }
 
-  void on_wakeup() {
-    wakeup_at_.reset();
-    step();
-  }
-
   void on_reply(std::uint64_t number, Reply reply) {
-    progress_.count(reply, recorder_->status());
-    watch_for_outage(number, reply);
-    recorder_->on_reply(number, std::move(reply));
+    const Time now = loop_->now();
+    const std::string outage = liveness_.on_reply(now, senders_->events_received(), reply,
+                                                  number == recorder_->first_unanswered());
+    if (!outage.empty()) recorder_->stop(now, Ending::aborted, outage);
+    Record record = requests_->describe(in_flight_.extract(number).mapped());
+    record.reply = std::move(reply);
+    progress_.count(record, recorder_->status());
+    recorder_->on_reply(number, std::move(record.reply));
     step();
-  }
-
-  void watch_for_outage(std::uint64_t number, const Reply& reply) {
-    if (reply.headers && !is_unavailable(reply.failure.status)) return outage_since_.reset();
-    if (reply.outcome != Outcome::failed) return;
-    if (!outage_since_) outage_since_ = reply.end;
-    if (reply.end - *outage_since_ < settings_->outage_limit) return;
-    // An earlier request that is still open may well be streaming.
-    if (number != recorder_->first_unanswered()) return;
-    recorder_->stop(reply.end, Ending::aborted,
-                    fmt::format("the server has answered nothing for {:.0f} s ({}: {})",
-                                to_seconds(reply.end - *outage_since_), reply.failure.type,
-                                printable(reply.failure.message)));
   }
 
   void on_tick() {
     const Time now = loop_->now();
-    tick_.set(now + kTick);
-    if (progress_on_terminal() || now - shown_at_ >= settings_->stats_interval) show(now);
+    tick_.fire_by(now + Liveness::kTick);
+    const std::string frozen =
+        liveness_.on_tick(now, senders_->events_received(), recorder_->status());
+    if (!frozen.empty()) abort(frozen);
+    const Duration interval =
+        progress_on_terminal() ? kTerminalRefresh : requests_->settings->stats_interval;
+    if (now - shown_at_ >= interval) show(now);
     if (const std::string failure = recorder_->disk_failure(); !failure.empty()) abort(failure);
   }
 
@@ -117,29 +110,30 @@ class LiveRun {
 
   void show(Time now) {
     shown_at_ = now;
-    show_progress(progress_.text(now, recorder_->status()));
+    show_progress(progress_.text(now, recorder_->status(), liveness_.silence()));
   }
 
-  EventLoop* loop_;
+  IoContext* loop_;
   Recorder* recorder_;
-  const TargetSettings* settings_;
+  const RequestMaker* requests_;
   ServerScraper* scraper_;
   Timer wakeup_;
-  std::optional<Time> wakeup_at_;
   Timer tick_;
+  Liveness liveness_;
+  std::unordered_map<std::uint64_t, Send> in_flight_;
   ProgressLine progress_;
   Time shown_at_;
   std::optional<Stage> stage_;
-  std::optional<Time> outage_since_;
   bool interrupted_ = false;
   std::unique_ptr<Senders> senders_;
 };
 
 }  // namespace
 
-void drive_live(EventLoop& loop, Recorder& recorder, const TargetSettings& settings,
-                ServerScraper* scraper, const MakeSenders& make_senders) {
-  LiveRun{loop, recorder, settings, scraper, make_senders}.run();
+void drive_live(IoContext& loop, Recorder& recorder, const RequestMaker& requests,
+                std::optional<Duration> warmup_grace, ServerScraper* scraper,
+                const MakeSenders& make_senders) {
+  LiveRun{loop, recorder, requests, warmup_grace, scraper, make_senders}.run();
 }
 
 }  // namespace reprise

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "replay/net/scraper.hpp"
 #include "replay/run/live/senders.hpp"
@@ -15,7 +16,8 @@ using MakeSenders = std::function<std::unique_ptr<Senders>(Senders::Events)>;
 // Returns when the run has ended, in whatever way, and every request has its record.
 // The first SIGINT or SIGTERM ends it after a brief drain, and a second ends the process.
 // `scraper` may be null.
-void drive_live(EventLoop& loop, Recorder& recorder, const TargetSettings& settings,
-                ServerScraper* scraper, const MakeSenders& make_senders);
+void drive_live(IoContext& loop, Recorder& recorder, const RequestMaker& requests,
+                std::optional<Duration> warmup_grace, ServerScraper* scraper,
+                const MakeSenders& make_senders);
 
 }  // namespace reprise

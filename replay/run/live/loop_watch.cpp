@@ -16,7 +16,7 @@ Duration thread_cpu_time() {
 
 }  // namespace
 
-LoopWatch::LoopWatch(EventLoop& loop)
+LoopWatch::LoopWatch(IoContext& loop)
     : loop_{&loop}, timer_{loop, [this] {
                              lags_.push_back(to_seconds(loop_->now() - due_));
                              set_timer();
@@ -30,7 +30,7 @@ void LoopWatch::start() {
 
 void LoopWatch::set_timer() {
   due_ = loop_->now() + std::chrono::milliseconds{50};
-  timer_.set(due_);
+  timer_.fire_by(due_);
 }
 
 ClientLoad LoopWatch::load() {

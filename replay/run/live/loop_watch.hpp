@@ -4,13 +4,13 @@
 #include <vector>
 
 #include "metrics/records/run_info.hpp"
-#include "replay/net/event_loop.hpp"
+#include "replay/net/io_context.hpp"
 
 namespace reprise {
 
 class LoopWatch {
  public:
-  explicit LoopWatch(EventLoop& loop);
+  explicit LoopWatch(IoContext& loop);
 
   void start();
   ClientLoad load();
@@ -18,7 +18,7 @@ class LoopWatch {
  private:
   void set_timer();
 
-  EventLoop* loop_;
+  IoContext* loop_;
   Timer timer_;
   Time started_;
   Duration cpu_at_start_{};

@@ -106,18 +106,7 @@ class Prober {
     return send;
   }
 
-  Reply exchange(Call call) {
-    EventLoop loop{std::chrono::steady_clock::now()};
-    Client client{loop, target_};
-    Reply result;
-    call.done = [&](Reply reply) {
-      result = std::move(reply);
-      loop.stop();
-    };
-    client.send(std::move(call));
-    loop.run();
-    return result;
-  }
+  Reply exchange(Call call) { return send_and_wait(target_, std::move(call)); }
 
   Corpus corpus_;
   RequestMaker requests_;

@@ -32,11 +32,18 @@ void describe_target(RunInfo& info, const TargetSettings& settings, const Server
   info.notes.insert(info.notes.end(), server.notes.begin(), server.notes.end());
 }
 
-void announce(const RunInfo& info) {
+bool may_run_long(const WorkloadSettings& workload) {
+  if (workload.request_count && *workload.request_count <= 100) return false;
+  return !workload.window.length || *workload.window.length > std::chrono::minutes{1};
+}
+
+void announce(const RunInfo& info, const WorkloadSettings& workload) {
   note(fmt::format("Replaying {} ({} traces) against {}{}\n  model {}, tokenizer {}, seed {}",
                    info.corpus_name, with_commas(static_cast<double>(info.traces)),
                    fmt::join(info.urls, " and "), info.simulated ? " (simulated)" : "",
                    fmt::join(info.models, " and "), info.tokenizer_name, info.seed));
+  // The final screen has them too. Here they only help where they may save a long wait.
+  if (!may_run_long(workload)) return;
   for (const std::string& warning : info.notes) note("Warning: " + warning);
 }
 
@@ -52,7 +59,8 @@ Summary run_profile(const Corpus& corpus, const WorkloadSettings& workload,
   if (target.preflight) check_context(corpus, workload, server);
   const PromptText text = make_prompt_text(target, server, text_seed(workload, info));
   const RequestMaker requests{
-      &corpus, &target, &server, text.pool.get(), Identity{info.salt}, workload.window.cache_bust};
+      &corpus,  &target, &server, text.pool.get(), Identity{info.salt}, workload.window.cache_bust,
+      info.seed};
   if (text.tokenizer == "builtin" && !server.simulated) {
     WorkloadSettings approximate = workload;
     break_lock(approximate, "the model's own tokenizer (--tokenizer)");
@@ -60,21 +68,22 @@ Summary run_profile(const Corpus& corpus, const WorkloadSettings& workload,
   }
   if (target.preflight) probe_server(requests, server);
   describe_target(info, target, server, text);
-  announce(info);
+  announce(info, workload);
 
-  EventLoop loop{std::chrono::steady_clock::now()};
+  IoContext loop{std::chrono::steady_clock::now()};
   info.epoch_ns = Duration{std::chrono::system_clock::now().time_since_epoch()}.count();
   Recorder recorder{corpus, workload, info, folder};
   std::optional<ServerScraper> scraper;
   if (target.server_metrics) {
     scraper.emplace(endpoints, folder, loop.origin());
   }
-  drive_live(loop, recorder, target, scraper ? &*scraper : nullptr, [&](Senders::Events events) {
-    auto own = make_thread_senders(loop, requests, own_lanes, events.reply);
-    if (!sharing.deal_out) return own;
-    return sharing.deal_out(loop, recorder, text_seed(workload, info), std::move(own),
-                            std::move(events));
-  });
+  drive_live(loop, recorder, requests, workload.lanes.warmup_grace, scraper ? &*scraper : nullptr,
+             [&](Senders::Events events) {
+               auto own = make_thread_senders(loop, requests, own_lanes, events.reply);
+               if (!sharing.distribute) return own;
+               return sharing.distribute(loop, recorder, text_seed(workload, info), std::move(own),
+                                         std::move(events));
+             });
   if (scraper) scraper->stop();
   return recorder.finish();
 }

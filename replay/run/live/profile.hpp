@@ -12,10 +12,10 @@ namespace reprise {
 // The processes that share a run's lanes, of which this is the first.
 struct LaneSharing {
   std::size_t processes = 1;
-  // Makes senders that deal lanes out to the others, and keep `own` for this process's share.
-  std::function<std::unique_ptr<Senders>(EventLoop&, const Recorder&, std::uint64_t text_seed,
+  // Makes senders that give lanes to the others, and keep `own` for this process's share.
+  std::function<std::unique_ptr<Senders>(IoContext&, const Recorder&, std::uint64_t text_seed,
                                          std::unique_ptr<Senders> own, Senders::Events)>
-      deal_out;
+      distribute;
 };
 
 // Throws InputError or RunError if the load cannot start. Once it has, there is a summary, which

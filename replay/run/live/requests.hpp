@@ -17,6 +17,7 @@ struct RequestMaker {
   const TextPool* text;
   Identity identity;
   bool cache_bust = true;
+  std::uint64_t seed = 0;  // Picks the streams that --batch-reads still reads token by token.
 
   Record describe(const Send& send) const {
     return identity.describe(send, corpus->plans[send.plan], server->target.urls.size());

@@ -9,13 +9,14 @@
 #include <vector>
 
 #include "replay/run/live/loop_watch.hpp"
+#include "replay/wire/batch_reads.hpp"
 
 namespace reprise {
 namespace {
 
 class LoopSender final : public Senders {
  public:
-  LoopSender(EventLoop& loop, const RequestMaker& requests, OnReply on_reply)
+  LoopSender(IoContext& loop, const RequestMaker& requests, OnReply on_reply)
       : loop_{&loop},
         requests_{&requests},
         on_reply_{std::move(on_reply)},
@@ -38,6 +39,7 @@ class LoopSender final : public Senders {
     client_.cancel_all();
   }
 
+  std::uint64_t events_received() const override { return client_.events_received(); }
   void open_window() override { watch_.start(); }
   ClientLoad finish() override { return watch_.load(); }
 
@@ -45,16 +47,18 @@ class LoopSender final : public Senders {
   // One per turn of the loop, so that a burst of requests does not delay the reading of tokens.
   void start_next() {
     if (waiting_.empty()) return;
-    Call call = requests_->make(waiting_.front());
-    call.done = [this, number = waiting_.front().number](Reply reply) {
-      on_reply_(number, std::move(reply));
-    };
+    const Send& send = waiting_.front();
+    Call call = requests_->make(send);
+    if (requests_->settings->batch_reads && !in_gap_sample(requests_->seed, send.number)) {
+      call.batch_until = send.max_output;
+    }
+    call.done = [this, number = send.number](Reply reply) { on_reply_(number, std::move(reply)); };
     waiting_.pop_front();
     client_.send(std::move(call));
     if (!waiting_.empty()) loop_->post([this] { start_next(); });
   }
 
-  EventLoop* loop_;
+  IoContext* loop_;
   const RequestMaker* requests_;
   OnReply on_reply_;
   Client client_;
@@ -64,16 +68,16 @@ class LoopSender final : public Senders {
 
 class ThreadSenders final : public Senders {
  public:
-  ThreadSenders(EventLoop& home, const RequestMaker& requests, std::size_t threads,
+  ThreadSenders(IoContext& main_loop, const RequestMaker& requests, std::size_t threads,
                 OnReply on_reply)
       : on_reply_{std::move(on_reply)} {
-    const auto pass_home = [this, &home](std::uint64_t number, Reply reply) {
-      home.post([this, number, reply = std::move(reply)]() mutable {
+    const auto forward = [this, &main_loop](std::uint64_t number, Reply reply) {
+      main_loop.post([this, number, reply = std::move(reply)]() mutable {
         on_reply_(number, std::move(reply));
       });
     };
     for (std::size_t i = 0; i < threads; ++i) {
-      workers_.push_back(std::make_unique<Worker>(home, requests, pass_home));
+      workers_.push_back(std::make_unique<Worker>(main_loop, requests, forward));
     }
   }
 
@@ -84,6 +88,12 @@ class ThreadSenders final : public Senders {
 
   void cancel_all() override { on_each(&LoopSender::cancel_all); }
   void open_window() override { on_each(&LoopSender::open_window); }
+
+  std::uint64_t events_received() const override {
+    std::uint64_t events = 0;
+    for (const auto& worker : workers_) events += worker->sender.events_received();
+    return events;
+  }
 
   ClientLoad finish() override {
     ClientLoad load{.threads = 0};
@@ -96,8 +106,8 @@ class ThreadSenders final : public Senders {
 
  private:
   struct Worker {
-    Worker(const EventLoop& home, const RequestMaker& requests, OnReply on_reply)
-        : loop{home.origin()}, sender{loop, requests, std::move(on_reply)}, thread{[this] {
+    Worker(const IoContext& main_loop, const RequestMaker& requests, OnReply on_reply)
+        : loop{main_loop.origin()}, sender{loop, requests, std::move(on_reply)}, thread{[this] {
             loop.run();
             load = sender.finish();
           }} {}
@@ -110,7 +120,7 @@ class ThreadSenders final : public Senders {
       if (thread.joinable()) thread.join();
     }
 
-    EventLoop loop;
+    IoContext loop;
     LoopSender sender;
     ClientLoad load;
     std::thread thread;
@@ -139,7 +149,7 @@ std::size_t default_threads(std::size_t lanes) {
 
 }  // namespace
 
-std::unique_ptr<Senders> make_thread_senders(EventLoop& loop, const RequestMaker& requests,
+std::unique_ptr<Senders> make_thread_senders(IoContext& loop, const RequestMaker& requests,
                                              std::size_t lanes, Senders::OnReply on_reply) {
   const std::size_t asked = requests.settings->threads;
   const std::size_t threads = asked > 0 ? asked : default_threads(lanes);

@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "metrics/records/run_info.hpp"
-#include "replay/net/event_loop.hpp"
+#include "replay/net/io_context.hpp"
 #include "replay/run/live/requests.hpp"
 
 namespace reprise {
@@ -20,8 +20,8 @@ class Senders {
   // What the senders tell the run.
   struct Events {
     OnReply reply;
-    std::function<void(const std::string&)> trouble;  // The run cannot go on, for this reason.
-    std::function<void()> interrupt;                  // Another process got a signal.
+    std::function<void(const std::string&)> abort;  // The run cannot go on, for this reason.
+    std::function<void()> interrupt;                // Another process got a signal.
   };
 
   virtual ~Senders() = default;
@@ -29,6 +29,9 @@ class Senders {
   // Leads to exactly one reply, and never from inside this call.
   virtual void send(const Send& send) = 0;
   virtual void cancel_all() = 0;
+
+  // Content events so far, of all requests. Those of other processes count a little later.
+  virtual std::uint64_t events_received() const = 0;
 
   // Starts watching the client's own load.
   virtual void open_window() = 0;
@@ -43,7 +46,7 @@ class Senders {
 // As many threads as the settings say, or as `lanes` need and the cores allow. One thread is that
 // of `loop` itself. More each have a loop and connections of their own, and only Sends and
 // replies cross between them.
-std::unique_ptr<Senders> make_thread_senders(EventLoop& loop, const RequestMaker& requests,
+std::unique_ptr<Senders> make_thread_senders(IoContext& loop, const RequestMaker& requests,
                                              std::size_t lanes, Senders::OnReply on_reply);
 
 // A rank has one lane in every `ranks`. Numbered anew, they spread over its threads.

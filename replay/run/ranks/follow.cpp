@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <type_traits>
 #include <unordered_map>
 #include <utility>
 
 #include "metrics/records/record_writer.hpp"
+#include "replay/run/live/liveness.hpp"
 #include "replay/run/live/preflight.hpp"
 #include "replay/run/live/senders.hpp"
 #include "replay/run/workload/result_folder.hpp"
@@ -14,12 +16,13 @@ namespace reprise {
 namespace {
 
 void shift(Reply& reply, Duration by) {
-  reply.start += by;
-  reply.end += by;
-  for (auto* time : {&reply.connected, &reply.uploaded, &reply.headers, &reply.first_token,
-                     &reply.first_answer, &reply.last_token, &reply.last_event}) {
-    if (*time) **time += by;
-  }
+  each_reply_field(reply, [by]<class Field>(const char* /*name*/, Field& field) {
+    if constexpr (std::is_same_v<Field, Time>) {
+      field += by;
+    } else if constexpr (std::is_same_v<Field, std::optional<Time>>) {
+      if (field) *field += by;
+    }
+  });
 }
 
 TargetSettings as_rank_0_found(TargetSettings target, const RunInfo& info) {
@@ -30,8 +33,8 @@ TargetSettings as_rank_0_found(TargetSettings target, const RunInfo& info) {
 
 class FollowedRun {
  public:
-  FollowedRun(Ranks& ranks, EventLoop& loop, const Corpus& corpus, const WorkloadSettings& workload,
-              const TargetSettings& target, Letter& start)
+  FollowedRun(Ranks& ranks, IoContext& loop, const Corpus& corpus, const WorkloadSettings& workload,
+              const TargetSettings& target, RankMessage& start)
       : ranks_{&ranks},
         loop_{&loop},
         folder_{start.take<std::string>()},
@@ -45,9 +48,10 @@ class FollowedRun {
                   &server_,
                   text_.pool.get(),
                   Identity{info_.salt},
-                  workload.window.cache_bust},
-        writer_{folder_ / fmt::format("profile_export.rank{}.jsonl", ranks.rank()),
-                info_.epoch_ns} {
+                  workload.window.cache_bust,
+                  info_.seed},
+        writer_{folder_ / fmt::format("profile_export.rank{}.jsonl", ranks.rank()), info_.epoch_ns},
+        tick_{loop, [this] { report_progress(); }} {
     if (corpus.checksum != info_.corpus_checksum || text_.checksum != info_.tokenizer_checksum ||
         info_.version != REPRISE_VERSION) {
       throw InputError{
@@ -59,55 +63,63 @@ class FollowedRun {
     senders_ = make_thread_senders(
         loop, requests_, lanes,
         [this](std::uint64_t number, Reply reply) { on_reply(number, std::move(reply)); });
-    ranks.send(0, Letter::of(LetterKind::ready));
+    ranks.send(0, RankMessage::of(MessageKind::ready));
+    report_progress();
   }
 
-  void on_letter(Letter& letter) {
-    switch (letter.kind()) {
-      case LetterKind::send:
-        return send(letter);
-      case LetterKind::window:
-        if (own_copy_) write_file(folder_ / kRunInfoFile, letter.take<std::string>());
+  void on_message(RankMessage& message) {
+    switch (message.kind()) {
+      case MessageKind::send:
+        return send(message);
+      case MessageKind::window:
+        if (own_copy_) write_file(folder_ / kRunInfoFile, message.take<std::string>());
         return senders_->open_window();
-      case LetterKind::cancel:
+      case MessageKind::cancel:
         return senders_->cancel_all();
       default:
         writer_.close();
-        return ranks_->send(0, Letter::of(LetterKind::load, senders_->finish()));
+        return ranks_->send(0, RankMessage::of(MessageKind::load, senders_->finish()));
     }
   }
 
  private:
-  struct Dealt {
+  struct Dispatched {
     Record record;
-    Time lead_time;  // On rank 0's clock, when it was dealt.
+    Time lead_time;  // On rank 0's clock, when it was dispatched.
     Time own_time;   // On ours, when it arrived.
   };
 
-  void send(Letter& letter) {
-    const auto send = letter.take<Send>();
-    Dealt dealt{requests_.describe(send), letter.take<Time>(), loop_->now()};
-    dealt.record.reusable = letter.take<Tokens>();
-    in_flight_.emplace(send.number, std::move(dealt));
+  void report_progress() {
+    tick_.fire_by(loop_->now() + Liveness::kTick);
+    const std::uint64_t events = senders_->events_received();
+    if (std::exchange(events_reported_, events) == events) return;
+    ranks_->send(0, RankMessage::of(MessageKind::progress, events));
+  }
+
+  void send(RankMessage& message) {
+    const auto send = message.take<Send>();
+    Dispatched request{requests_.describe(send), message.take<Time>(), loop_->now()};
+    request.record.reusable = message.take<Tokens>();
+    in_flight_.emplace(send.number, std::move(request));
     senders_->send(within_rank(send, ranks_->size()));
   }
 
   void on_reply(std::uint64_t number, Reply reply) {
-    Dealt dealt = std::move(in_flight_.extract(number).mapped());
-    // Each time becomes a span on our clock, added to rank 0's time of dealing. The hosts' clocks
-    // need not agree; only the letter's short time in transit goes uncounted.
-    shift(reply, -dealt.own_time.time_since_epoch());
-    shift(reply, dealt.lead_time.time_since_epoch());
-    ranks_->send(0, Letter::of(LetterKind::reply, number, reply));
-    dealt.record.reply = std::move(reply);
-    writer_.add(std::move(dealt.record));
+    Dispatched request = std::move(in_flight_.extract(number).mapped());
+    // Each time becomes a span on our clock, added to rank 0's time of dispatch. The hosts' clocks
+    // need not agree; only the message's short time in transit goes uncounted.
+    shift(reply, -request.own_time.time_since_epoch());
+    shift(reply, request.lead_time.time_since_epoch());
+    ranks_->send(0, RankMessage::of(MessageKind::reply, number, reply));
+    request.record.reply = std::move(reply);
+    writer_.add(std::move(request.record));
     if (const std::string failure = writer_.failure(); !failure.empty()) {
-      ranks_->send(0, Letter::of(LetterKind::trouble, failure));
+      ranks_->send(0, RankMessage::of(MessageKind::error, failure));
     }
   }
 
   Ranks* ranks_;
-  EventLoop* loop_;
+  IoContext* loop_;
   Path folder_;
   bool own_copy_;
   RunInfo info_;
@@ -116,7 +128,9 @@ class FollowedRun {
   PromptText text_;
   RequestMaker requests_;
   RecordWriter writer_;
-  std::unordered_map<std::uint64_t, Dealt> in_flight_;
+  Timer tick_;
+  std::uint64_t events_reported_ = 0;
+  std::unordered_map<std::uint64_t, Dispatched> in_flight_;
   std::unique_ptr<Senders> senders_;
 };
 
@@ -124,22 +138,22 @@ class FollowedRun {
 
 void follow_lead(Ranks& ranks, const Corpus& corpus, const WorkloadSettings& workload,
                  const TargetSettings& target) {
-  EventLoop loop{std::chrono::steady_clock::now()};
+  IoContext loop{std::chrono::steady_clock::now()};
   std::unique_ptr<FollowedRun> run;
-  const auto on_letter = [&](Letter letter) {
-    if (letter.kind() == LetterKind::lost) {
+  const auto on_message = [&](RankMessage message) {
+    if (message.kind() == MessageKind::lost) {
       throw RunError{fmt::format("rank {}: rank 0 has stopped answering", ranks.rank()),
                      "Each rank's records are in its result folder, for reprise report."};
     }
-    if (letter.kind() == LetterKind::quit) return loop.stop();
-    if (letter.kind() != LetterKind::start) return run->on_letter(letter);
-    run = std::make_unique<FollowedRun>(ranks, loop, corpus, workload, target, letter);
+    if (message.kind() == MessageKind::quit) return loop.stop();
+    if (message.kind() != MessageKind::start) return run->on_message(message);
+    run = std::make_unique<FollowedRun>(ranks, loop, corpus, workload, target, message);
   };
-  const Ranks::Listener listener{ranks, loop, on_letter};
+  const Ranks::Listener listener{ranks, loop, on_message};
   // Launchers signal every rank. Rank 0 decides how the run ends.
   loop.on_interrupt([&] {
-    ranks.hurry();
-    ranks.send(0, Letter::of(LetterKind::interrupt));
+    ranks.shorten_timeout();
+    ranks.send(0, RankMessage::of(MessageKind::interrupt));
   });
   loop.run();
 }

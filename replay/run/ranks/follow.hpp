@@ -1,4 +1,4 @@
-// The side of every rank but 0: it sends what it is dealt, and keeps its own copy of the records.
+// The side of every rank but 0: it sends what it is given, and keeps its own copy of the records.
 #pragma once
 
 #include "replay/run/live/target.hpp"

@@ -1,5 +1,5 @@
 // Rank 0's side of a run on several ranks. It alone runs the schedule, so start points, warmup,
-// the window and the idle cap are those of one process; the lanes' requests are dealt out.
+// the window and the idle cap are those of one process; the lanes' requests are distributed.
 #pragma once
 
 #include "replay/run/live/profile.hpp"

@@ -16,8 +16,8 @@ using namespace std::chrono_literals;
 // MPI offers nothing to sleep on. A pause delays when a request leaves, never a timestamp.
 constexpr Duration kPollPause = 250us;
 constexpr Duration kHeartbeatPeriod = 100ms;
-constexpr Duration kLongestSilence = 10s;
-constexpr Duration kLongestHurriedSilence = 400ms;
+constexpr Duration kPeerTimeout = 10s;
+constexpr Duration kShortPeerTimeout = 400ms;
 
 bool launched_with_others() {
   const auto names = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
@@ -51,7 +51,7 @@ Ranks::Ranks(Transport* (*open)()) {
     rank_ = transport->rank();
     size_ = transport->size();
     opened.set_value();
-    carry(*transport);
+    poll(*transport);
   }};
   done.wait();
 }
@@ -64,21 +64,21 @@ Ranks::~Ranks() {
   thread_.join();
 }
 
-void Ranks::send(std::size_t to, const Letter& letter) {
+void Ranks::send(std::size_t to, const RankMessage& message) {
   const std::lock_guard lock{mutex_};
-  outbox_.emplace_back(to, letter.bytes());
+  outbox_.emplace_back(to, message.bytes());
   outgoing_.notify_one();
 }
 
-void Ranks::carry(Transport& transport) {
+void Ranks::poll(Transport& transport) {
   auto now = std::chrono::steady_clock::now();
   std::vector<Peer> peers;
   for (std::size_t rank = 0; rank < size_; ++rank) {
     if ((rank == 0) != (rank_ == 0)) peers.push_back({rank, now});
   }
-  const auto tell_all = [&](LetterKind kind, bool after_loss) {
+  const auto broadcast = [&](MessageKind kind, bool after_loss) {
     for (const Peer& peer : peers) {
-      if (!peer.gone) transport.send(peer.rank, Letter::of(kind, after_loss).bytes());
+      if (!peer.gone) transport.send(peer.rank, RankMessage::of(kind, after_loss).bytes());
     }
   };
   bool loss = false;
@@ -86,57 +86,57 @@ void Ranks::carry(Transport& transport) {
   for (bool quitting = false; !quitting;) {
     std::unique_lock lock{mutex_};
     outgoing_.wait_for(lock, kPollPause, [this] { return !outbox_.empty(); });
-    auto letters = std::exchange(outbox_, {});
+    auto messages = std::exchange(outbox_, {});
     quitting = quitting_;
     lock.unlock();
-    for (auto& [to, bytes] : letters) transport.send(to, std::move(bytes));
+    for (auto& [to, bytes] : messages) transport.send(to, std::move(bytes));
 
     now = std::chrono::steady_clock::now();
     while (auto received = transport.receive()) {
-      Letter letter{received->from, std::move(received->bytes)};
-      Peer& peer = peers[rank_ == 0 ? letter.from() - 1 : 0];
+      RankMessage message{received->from, std::move(received->bytes)};
+      Peer& peer = peers[rank_ == 0 ? message.from() - 1 : 0];
       peer.heard = now;
-      if (letter.kind() == LetterKind::quit) {
+      if (message.kind() == MessageKind::quit) {
         peer.gone = true;
-        loss = letter.take<bool>() || loss;
+        loss = message.take<bool>() || loss;
       }
-      if (letter.kind() != LetterKind::heartbeat) deliver(std::move(letter));
+      if (message.kind() != MessageKind::heartbeat) deliver(std::move(message));
     }
     for (Peer& peer : peers) {
-      if (peer.gone || now - peer.heard < (hurried_ ? kLongestHurriedSilence : kLongestSilence)) {
+      if (peer.gone || now - peer.heard < (short_timeout_ ? kShortPeerTimeout : kPeerTimeout)) {
         continue;
       }
       peer.gone = loss = true;
-      deliver({peer.rank, Letter::of(LetterKind::lost).bytes()});
+      deliver({peer.rank, RankMessage::of(MessageKind::lost).bytes()});
     }
     if (now < next_heartbeat) continue;
     next_heartbeat = now + kHeartbeatPeriod;
-    tell_all(LetterKind::heartbeat, loss);
+    broadcast(MessageKind::heartbeat, loss);
   }
-  tell_all(LetterKind::quit, loss);
+  broadcast(MessageKind::quit, loss);
   transport.receive();  // Lets MPI push that out.
   if (!loss) transport.finalize();
 }
 
-void Ranks::deliver(Letter letter) {
+void Ranks::deliver(RankMessage message) {
   const std::lock_guard lock{mutex_};
-  inbox_.push_back(std::move(letter));
+  inbox_.push_back(std::move(message));
   if (loop_ != nullptr) post_waiting();
 }
 
-// A letter stays in the inbox until it is handled, so none is lost when a loop stops.
+// A message stays in the inbox until it is handled, so none is lost when a loop stops.
 void Ranks::post_waiting() {
   loop_->post([this] {
     std::unique_lock lock{mutex_};
     if (loop_ == nullptr || inbox_.empty()) return;
-    Letter letter = std::move(inbox_.front());
+    RankMessage message = std::move(inbox_.front());
     inbox_.pop_front();
     lock.unlock();
-    handler_(std::move(letter));
+    handler_(std::move(message));
   });
 }
 
-Ranks::Listener::Listener(Ranks& ranks, EventLoop& loop, std::function<void(Letter)> handler)
+Ranks::Listener::Listener(Ranks& ranks, IoContext& loop, std::function<void(RankMessage)> handler)
     : ranks_{&ranks} {
   const std::lock_guard lock{ranks.mutex_};
   ranks.loop_ = &loop;

@@ -1,4 +1,4 @@
-// This process among those that mpirun or srun started. A thread of its own carries letters
+// This process among those that mpirun or srun started. A thread of its own carries messages
 // between rank 0 and the others, and notices when one falls silent.
 #pragma once
 
@@ -14,8 +14,8 @@
 #include <vector>
 
 #include "replay/mpi/transport.hpp"
-#include "replay/net/event_loop.hpp"
-#include "replay/run/ranks/letter.hpp"
+#include "replay/net/io_context.hpp"
+#include "replay/run/ranks/rank_message.hpp"
 
 namespace reprise {
 
@@ -33,12 +33,12 @@ class Ranks {
   std::size_t rank() const { return rank_; }
   std::size_t size() const { return size_; }
 
-  void send(std::size_t to, const Letter& letter);
+  void send(std::size_t to, const RankMessage& message);
 
-  // While it lives, letters go to `handler` on `loop`. Before and after, they wait.
+  // While it lives, messages go to `handler` on `loop`. Before and after, they wait.
   class Listener {
    public:
-    Listener(Ranks& ranks, EventLoop& loop, std::function<void(Letter)> handler);
+    Listener(Ranks& ranks, IoContext& loop, std::function<void(RankMessage)> handler);
     Listener(const Listener&) = delete;
     Listener& operator=(const Listener&) = delete;
     ~Listener();
@@ -48,7 +48,7 @@ class Ranks {
   };
 
   // After a signal: launchers kill a second later, so silence counts sooner.
-  void hurry() { hurried_ = true; }
+  void shorten_timeout() { short_timeout_ = true; }
 
  private:
   struct Peer {
@@ -57,20 +57,20 @@ class Ranks {
     bool gone = false;
   };
 
-  void carry(Transport& transport);
-  void deliver(Letter letter);
+  void poll(Transport& transport);
+  void deliver(RankMessage message);
   void post_waiting();
 
   std::size_t rank_ = 0;
   std::size_t size_ = 1;
-  std::atomic<bool> hurried_ = false;
+  std::atomic<bool> short_timeout_ = false;
 
   std::mutex mutex_;
   std::condition_variable outgoing_;
   std::vector<std::pair<std::size_t, std::string>> outbox_;
-  std::deque<Letter> inbox_;
-  EventLoop* loop_ = nullptr;
-  std::function<void(Letter)> handler_;
+  std::deque<RankMessage> inbox_;
+  IoContext* loop_ = nullptr;
+  std::function<void(RankMessage)> handler_;
   bool quitting_ = false;
 
   std::thread thread_;

@@ -1,4 +1,4 @@
-// What ranks say to each other. All run the same program, so plain values go as their bytes.
+// What ranks say to each follower. All run the same program, so plain values go as their bytes.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +13,7 @@
 
 namespace reprise {
 
-enum class LetterKind : std::uint8_t {
+enum class MessageKind : std::uint8_t {
   // From rank 0.
   start,   // The folder, the text of run.json, the seed of the prompts' text.
   send,    // A Send, rank 0's time, the reusable tokens.
@@ -22,29 +22,30 @@ enum class LetterKind : std::uint8_t {
   finish,
   // To rank 0.
   ready,
-  reply,  // The request's number, and its Reply on rank 0's clock.
-  load,   // A ClientLoad, in answer to finish.
+  reply,     // The request's number, and its Reply on rank 0's clock.
+  load,      // A ClientLoad, in answer to finish.
+  progress,  // How many content events the rank has received so far.
   interrupt,
-  trouble,  // Words.
+  error,  // Its text.
   // Either way.
   heartbeat,
   quit,
   lost,  // Never sent: the receiver's own finding that the rank has fallen silent.
 };
 
-class Letter {
+class RankMessage {
  public:
   template <class... Values>
-  static Letter of(LetterKind kind, const Values&... values) {
-    Letter letter{0, std::string(1, static_cast<char>(kind))};
-    (letter.put(values), ...);
-    return letter;
+  static RankMessage of(MessageKind kind, const Values&... values) {
+    RankMessage message{0, std::string(1, static_cast<char>(kind))};
+    (message.put(values), ...);
+    return message;
   }
 
-  Letter(std::size_t from, std::string bytes) : from_{from}, bytes_{std::move(bytes)} {}
+  RankMessage(std::size_t from, std::string bytes) : from_{from}, bytes_{std::move(bytes)} {}
 
   std::size_t from() const { return from_; }
-  LetterKind kind() const { return static_cast<LetterKind>(bytes_.front()); }
+  MessageKind kind() const { return static_cast<MessageKind>(bytes_.front()); }
   const std::string& bytes() const { return bytes_; }
 
   // In the order in which they were put.
