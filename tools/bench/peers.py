@@ -1,33 +1,45 @@
 #!/usr/bin/env python3
-"""Runs Reprise and its peers against an outside clock, one after another, and prints ratios.
+"""Runs Reprise and its peers against an outside clock, in turn, and prints medians and ratios.
 
-The referee is a server that streams tokens at a fixed pace and logs when each byte moved. Its
-folder holds referee.cpp, measure.py and floor.lua. It gets the last core, and the client the one
-before it. Peers are installed from their packages on first use. Run nothing else meanwhile.
+The referee in tools/referee streams tokens at a fixed pace and logs when each byte moved. It gets
+the last core, and the client the one before it. Peers are installed from their packages on first
+use. Run nothing else meanwhile.
 """
 
 import argparse
 import json
 import os
 import shutil
+import socket
+import statistics
 import subprocess
 import sys
 import tempfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 TOP = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "reprise-dev"
-PORT = 18001
-URL = f"http://127.0.0.1:{PORT}"
+REFEREE = TOP / "tools/referee"
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 HARNESS = "agentx-harness==1.0.12"
 VLLM = "vllm==0.35.0"
 
 Figures = dict[str, Any]
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+PORT = free_port()
+URL = f"http://127.0.0.1:{PORT}"
 
 
 def call(*command: object, **options: Any) -> None:
@@ -44,7 +56,7 @@ def python_environment(name: str, package: str) -> Path:
 
 
 def vllm_rs() -> Path:
-    program = CACHE / "vllm-rs"
+    program = next(CACHE.glob("engines/*/lib/*/site-packages/vllm/vllm-rs"), CACHE / "vllm-rs")
     if not program.exists():
         with tempfile.TemporaryDirectory() as folder:
             pip = python_environment("measure", "psutil") / "pip"
@@ -60,19 +72,18 @@ class Bench:
     args: argparse.Namespace
     scratch: Path
 
-    def measure(self, name: str, command: Sequence[object], records: bool = False) -> Figures:
+    def measure(self, name: str, command: Sequence[object], *options: object) -> Figures:
         python = python_environment("measure", "psutil") / "python"
-        options: list[object] = ["--referee", self.scratch / "referee", "--port", PORT]
+        options += ("--referee", self.scratch / "referee", "--port", PORT)
+        options += ("--records", self.scratch / "out/profile_export.jsonl")
         shutil.rmtree(self.scratch / "out", ignore_errors=True)
-        if records:
-            options += ["--records", self.scratch / "out/profile_export.jsonl"]
         patience = {
             "AIPERF_DATASET_CONFIGURATION_TIMEOUT": "1800",
             "AIPERF_SERVICE_PROFILE_CONFIGURE_TIMEOUT": "1800",
             "AIPERF_DATASET_MMAP_CACHE_ENABLED": "false",
         }
         done = subprocess.run(
-            list(map(str, [python, self.args.referee / "measure.py", *options, "--", *command])),
+            list(map(str, [python, REFEREE / "measure.py", *options, "--", *command])),
             cwd=self.scratch,
             env=os.environ | patience,
             capture_output=True,
@@ -94,24 +105,40 @@ class Bench:
             --custom-dataset-type weka_trace --random-seed 42 --warmup-requests-per-lane 1
             --trajectory-start-min-ratio 0.25 --trajectory-start-max-ratio 0.75
             --concurrency {lanes} --output-artifact-dir out"""
-        return self.measure(client, [program, *line.split(), "--input-file", traces, *flags], True)
+        return self.measure(client, [program, *line.split(), "--input-file", traces, *flags])
 
-    def busy(self, client: str, lanes: int, seconds: int) -> Figures:
-        if client == "wrk":
-            (self.scratch / "packages").write_text("wrk\n")
-            call(TOP / "tools/install-packages", self.scratch / "packages")
-            line = f"wrk -t1 -c{lanes} -d{seconds}s --timeout 60s {URL}/v1/chat/completions -s"
-            return self.measure(client, [*line.split(), self.args.referee / "floor.lua"])
-        if client == "vllm-rs":
-            # A request of 350 tokens takes the referee three quarters of a second.
-            line = f"""bench serve --backend openai-chat --base-url {URL} --model referee
-                --endpoint /v1/chat/completions --tokenizer {TOKENIZER} --dataset-name random
-                --random-input-len 128 --random-output-len 350 --ignore-eos
-                --max-concurrency {lanes} --num-prompts {min(lanes, 400) * seconds * 4 // 3}"""
-            return self.measure(client, [vllm_rs(), *line.split()])
-        flags = f"""--max-context-length 262144 --trace-idle-gap-cap-seconds 0.5
-            --benchmark-duration {seconds}"""
-        return self.replay(client, self.args.traces / "samples", lanes, *flags.split())
+    def fixed(self, program: Path, flags: str, *options: object) -> Figures:
+        line = f"profile --url {URL} --tokenizer {TOKENIZER} --no-server-metrics -o out {flags}"
+        return self.measure(f"{program.name} {flags}", [program, *line.split()], *options)
+
+    def wrk(self, lanes: int) -> Figures:
+        (self.scratch / "packages").write_text("wrk\n")
+        call(TOP / "tools/install-packages", self.scratch / "packages")
+        line = f"wrk -t1 -c{lanes} -d{self.args.seconds}s --timeout 60s {URL}/v1/chat/completions"
+        return self.measure("wrk", [*line.split(), "-s", REFEREE / "floor.lua"])
+
+    def vllm_bench(self, lanes: int, requests: int) -> Figures:
+        line = f"""bench serve --backend openai-chat --base-url {URL} --model referee
+            --endpoint /v1/chat/completions --tokenizer {TOKENIZER} --dataset-name random
+            --random-input-len 128 --random-output-len 350 --ignore-eos
+            --max-concurrency {lanes} --num-prompts {requests}"""
+        return self.measure("vllm-rs", [vllm_rs(), *line.split()])
+
+    def ours(self, flags: str, *options: object) -> dict[str, Callable[[], Figures]]:
+        programs = {"reprise": self.args.program, "baseline": self.args.baseline}
+        return {
+            name: partial(self.fixed, program, flags, *options)
+            for name, program in programs.items()
+            if program
+        }
+
+    def alternate(self, clients: dict[str, Callable[[], Figures]]) -> dict[str, Figures]:
+        """The median of each figure over the rounds, in each of which every client runs once."""
+        rounds = [{name: run() for name, run in clients.items()} for _ in range(self.args.rounds)]
+        return {
+            name: {key: round(statistics.median(r[name][key] for r in rounds), 3) for key in first}
+            for name, first in rounds[0].items()
+        }
 
 
 def print_table(title: str, columns: dict[str, str], rows: dict[str, Figures], base: str) -> None:
@@ -125,20 +152,53 @@ def print_table(title: str, columns: dict[str, str], rows: dict[str, Figures], b
         print(f"| {name} | {' | '.join(cells)} | {ratio} |", flush=True)
 
 
-def busy_runs(bench: Bench) -> None:
-    columns = {
-        "cpu_us_per_token": "CPU µs/token",
-        "tokens_per_s": "Tokens/s",
-        "peak_mb": "Peak MB",
-        "ttft_error_ms_p50": "TTFT error p50, ms",
-        "ttft_error_ms_p99": "p99",
-        "p90_interactivity_reported": "P90 interactivity",
-        "p90_interactivity_true": "True",
-    }
+LOAD_COLUMNS = {
+    "cpu_us_per_token": "CPU µs/token",
+    "tokens_per_s": "Tokens/s",
+    "peak_mb": "Peak MB",
+    "ttft_error_ms_p50": "TTFT error p50, ms",
+    "ttft_error_ms_p99": "p99",
+    "p90_interactivity_error_pct": "P90 interactivity error, %",
+}
+BATCHED = "reprise --batch-reads"
+
+
+def equal_work(bench: Bench) -> None:
     for lanes in bench.args.lanes:
-        clients = ["reprise", *bench.args.peers]
-        rows = {client: bench.busy(client, lanes, bench.args.seconds) for client in clients}
-        print_table(f"Busy run, {lanes} lanes", columns, rows, "wrk")
+        flags = f"--isl 68000 --osl 350 -c {lanes} --benchmark-duration {bench.args.seconds}"
+        clients = bench.ours(flags)
+        clients[BATCHED] = partial(bench.fixed, bench.args.program, f"{flags} --batch-reads")
+        clients["wrk"] = partial(bench.wrk, lanes)
+        print_table(f"Equal work, {lanes} lanes", LOAD_COLUMNS, bench.alternate(clients), "wrk")
+
+
+def short_prompts(bench: Bench) -> None:
+    lanes = max(bench.args.lanes)
+    requests = min(lanes, 400) * bench.args.seconds  # The referee's limit is about 400 a second.
+    flags = f"--isl 128 --osl 350 -c {lanes} --request-count {requests}"
+    clients = bench.ours(flags)
+    clients[BATCHED] = partial(bench.fixed, bench.args.program, f"{flags} --batch-reads")
+    clients["vllm-rs"] = partial(bench.vllm_bench, lanes, requests)
+    rows = bench.alternate(clients)
+    print_table(f"128-token prompts, {lanes} lanes", LOAD_COLUMNS, rows, "vllm-rs")
+
+
+def busy_core(bench: Bench) -> None:
+    flags = f"--isl 1000 --osl 50 --request-rate 60 --benchmark-duration {2 * bench.args.seconds}"
+    rows = bench.alternate(bench.ours(flags, "--itl-ms", 20, "--busy", 3))
+    columns = {"ttft_error_ms_p99": "TTFT error p99, ms", "ttft_error_ms_p50": "p50"}
+    title = "20 ms a token, 60 requests/s, three busy programs on the client's core"
+    print_table(title, columns, rows, "baseline")
+
+
+def replay(bench: Bench) -> None:
+    flags = "--max-context-length 262144 --trace-idle-gap-cap-seconds 0.5 --benchmark-duration 30"
+    for lanes in bench.args.lanes:
+        rows = {
+            client: bench.replay(client, bench.args.traces / "samples", lanes, *flags.split())
+            for client in ("reprise", "harness")
+        }
+        print_table(f"Replay of real traces, {lanes} lanes", LOAD_COLUMNS, rows, "harness")
 
 
 def start_up(bench: Bench) -> None:
@@ -152,10 +212,9 @@ def start_up(bench: Bench) -> None:
     compiled = bench.replay("reprise", bench.scratch / "corpus.rpz", 64, *brief)
     rows["reprise, compiled corpus, tokenizer seen before"] = compiled
     os.environ["XDG_CACHE_HOME"] = own_cache
-    if "harness" in bench.args.peers:
-        # It reads only a folder of files.
-        call(bench.args.program, "export", packed, "-o", bench.scratch / "folder")
-        rows["harness"] = bench.replay("harness", bench.scratch / "folder", 64, *brief)
+    # The harness reads only a folder of files.
+    call(bench.args.program, "export", packed, "-o", bench.scratch / "folder")
+    rows["harness"] = bench.replay("harness", bench.scratch / "folder", 64, *brief)
     columns = {"first_request_after_s": "First request, s", "peak_mb": "Peak MB"}
     print_table("Start-up on 393 traces, 64 lanes", columns, rows, "harness")
 
@@ -168,8 +227,7 @@ def scale(bench: Bench) -> None:
     rows = {}
     for lanes in (1_000, 10_000):
         corpus = bench.args.traces / "corpus-393.jsonl.zst"
-        flags = ["--benchmark-duration", 2 * bench.args.seconds]
-        figures = bench.replay("reprise", corpus, lanes, *flags)
+        figures = bench.replay("reprise", corpus, lanes, "--benchmark-duration", 60)
         summary = json.loads((bench.scratch / "out/profile_export_aiperf.json").read_text())
         figures |= {rank: round(summary["send_lateness"][rank], 2) for rank in ("p50", "p99")}
         rows[f"{lanes:,} lanes"] = figures | cpu_seconds(figures, summary)
@@ -187,9 +245,8 @@ def scale(bench: Bench) -> None:
 def duration(bench: Bench) -> None:
     rows = {}
     for seconds in (4, 40):
-        line = f"""profile --url {URL} --tokenizer {TOKENIZER} --no-server-metrics -o out
-            --isl 60000 --osl 350 --concurrency 128 --benchmark-duration {seconds}"""
-        figures = bench.measure("reprise", [bench.args.program, *line.split()])
+        flags = f"--isl 60000 --osl 350 -c 128 --benchmark-duration {seconds}"
+        figures = bench.fixed(bench.args.program, flags)
         summary = json.loads((bench.scratch / "out/profile_export_aiperf.json").read_text())
         rows[f"{seconds} s"] = figures | cpu_seconds(figures, summary)
     columns = {"cpu_s": "CPU s", "cpu_us_per_token": "CPU µs/token", "tokens_per_s": "Tokens/s"}
@@ -197,31 +254,28 @@ def duration(bench: Bench) -> None:
 
 
 def main() -> None:
-    parts = {"busy": busy_runs, "start-up": start_up, "scale": scale, "duration": duration}
-    peers = ["wrk", "vllm-rs", "harness"]
+    usual = {"equal-work": equal_work, "short-prompts": short_prompts, "busy-core": busy_core}
+    with_traces = {"replay": replay, "start-up": start_up, "scale": scale}
+    parts = usual | with_traces | {"duration": duration}
     parser = argparse.ArgumentParser(description=__doc__)
-    shared = TOP.parent / "shared"
 
     def absolute(typed: str) -> Path:
         return Path(typed).resolve()
 
-    parser.add_argument("--referee", type=absolute, default=shared / "referee")
-    parser.add_argument(
-        "--traces",
-        type=absolute,
-        default=shared / "data/traces",
-        help="holds samples/ and corpus-393.jsonl.zst",
-    )
     parser.add_argument("--program", type=absolute, default=TOP / "build/reprise")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--peers", nargs="*", choices=peers, default=peers)
+    parser.add_argument("--baseline", type=absolute, help="another build of reprise, as a peer")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(usual))
+    parser.add_argument("--traces", type=absolute, help="holds samples/ and corpus-393.jsonl.zst")
     parser.add_argument("--lanes", nargs="+", type=int, default=[128, 512])
-    parser.add_argument("--seconds", type=int, default=30)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=5, help="of one run in a round")
     args = parser.parse_args()
+    if with_traces.keys() & args.parts and not args.traces:
+        parser.error(f"{', '.join(with_traces)} need --traces")
 
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-2:])
     with tempfile.TemporaryDirectory() as scratch:
-        call("g++", "-O2", "-std=c++20", args.referee / "referee.cpp", "-o", f"{scratch}/referee")
+        call("g++", "-O2", "-std=c++20", REFEREE / "referee.cpp", "-o", f"{scratch}/referee")
         for part in args.parts:
             parts[part](Bench(args, Path(scratch)))
 
