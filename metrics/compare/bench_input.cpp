@@ -85,11 +85,14 @@ void note_bench_settings(Configuration& c, const Json& result) {
 }  // namespace
 
 bool is_bench_result(const Json& json) {
-  return number_at(json, "completed") && number_at(json, "duration") &&
-         number_at(json, "total_output_tokens");
+  return json.contains("completed") && json.contains("total_output_tokens");
 }
 
 void add_bench_result(Configuration& c, const Json& result, const std::string& run_name) {
+  for (const char* key : {"completed", "duration", "total_input_tokens", "total_output_tokens"}) {
+    if (number_at(result, key)) continue;
+    return c.leave_out(run_name, fmt::format("its {} is missing or not a number", key));
+  }
   const auto number = [&](const char* key) { return number_at(result, key).value_or(0); };
   const std::optional<double> failures = bench_failures(result);
   if (!c.admit(run_name, {number("completed"), failures.value_or(0)})) return;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <fstream>
 #include <map>
 #include <set>
 
@@ -84,12 +85,20 @@ void take_json_input(ComparedInput& input, const Path& file, const std::string& 
   }
 }
 
+// A folder may hold other lines too, such as traces, which are large.
+bool holds_bench_lines(const Path& file) {
+  std::string first;
+  return file.extension() == ".jsonl" && std::getline(std::ifstream{file}, first) &&
+         first.find("\"total_output_tokens\"") != std::string::npos;
+}
+
 void take_folder_input(ComparedInput& input, const Path& folder) {
   input.configurations = read_run_folders(folder);
   if (!input.configurations.empty()) return;
   std::set<Path> files;
   for (const auto& entry : std::filesystem::directory_iterator{folder}) {
-    if (is_json_name(entry.path())) files.insert(entry.path());
+    if (entry.path().extension() == ".json" || holds_bench_lines(entry.path()))
+      files.insert(entry.path());
   }
   for (const Path& file : files) take_json_input(input, file, canonical(folder).filename());
 }

@@ -164,6 +164,7 @@ TEST_F(Imported, ABenchResultIsLeftOutForFailuresOrWithoutAP90) {
   EXPECT_THAT(warnings(R"("completed": 80)"), ElementsAre(HasSubstr("left out: 50.0%")));
   EXPECT_THAT(warnings(R"("p90_tpot_ms": null, "p99_tpot_ms": 12)"),
               ElementsAre(HasSubstr("--metric-percentiles 90")));
+  EXPECT_THAT(warnings(R"("total_input_tokens": "n/a")"), ElementsAre(HasSubstr("not a number")));
   EXPECT_THAT(warnings(R"("num_prompts": null)"), ElementsAre(HasSubstr("does not say whether")));
 }
 
@@ -192,7 +193,9 @@ TEST_F(Imported, BenchFilesAreOneCurveUnlessTheyRepeatALoad) {
   const Path c8 = folder.write("c8.json", bench_result(R"("max_concurrency": 8)").dump());
   const Path c16 = folder.write("c16.json", bench_result("").dump());
   EXPECT_THAT(read_configurations({c8, c16}, {})[0].measurements, SizeIs(2));
-  EXPECT_THAT(read_configurations({folder.path()}, {})[0].measurements, SizeIs(2));
+  folder.write("more.jsonl", bench_result("").dump());
+  folder.write("trace.jsonl", "{}\n{");
+  EXPECT_THAT(read_configurations({folder.path()}, {})[0].measurements, SizeIs(3));
   const Path again = folder.write("again.json", bench_result("").dump());
   EXPECT_THAT(read_configurations({c16, again}, {}), SizeIs(2));
 }
