@@ -19,7 +19,7 @@ constexpr std::size_t kMostStudyLanes = 10'000;
 constexpr std::size_t kMostStudyWorkers = 1024;
 
 struct CacheOptions {
-  CacheQuestion question;
+  CacheStudySettings settings;
   std::vector<Path> inputs;
   std::vector<std::string> capacities;
   std::string cpu_capacity = "0";
@@ -50,21 +50,21 @@ Tokens capacity_in_tokens(const std::string& typed, std::optional<std::int64_t> 
 }
 
 void check_cache_options(const CacheOptions& options, const Flags& flags) {
-  const CacheQuestion& question = options.question;
+  const CacheStudySettings& settings = options.settings;
   refuse_cache_usage_if(options.inputs.empty(), "there is nothing to study",
                         "Name traces or a run's folder.");
-  for (const std::size_t lanes : question.concurrency) {
+  for (const std::size_t lanes : settings.concurrency) {
     refuse_cache_usage_if(lanes < 1 || lanes > kMostStudyLanes, "--concurrency is out of range",
                           "Give 1 to 10,000 lanes.");
   }
-  const std::size_t workers = question.workers.value_or(1);
+  const std::size_t workers = settings.workers.value_or(1);
   refuse_cache_usage_if(workers < 1 || workers > kMostStudyWorkers, "--workers is out of range",
                         "Give 1 to 1,024.");
-  refuse_cache_usage_if(question.block_size == Tokens{} || question.bytes_per_token == 0,
+  refuse_cache_usage_if(settings.block_size == Tokens{} || settings.bytes_per_token == 0,
                         "a block or a token cannot be of size 0", "Give a value above 0.");
   refuse_cache_usage_if(!options.routings.empty() && workers == 1,
                         "--routing needs several workers", "Add --workers, such as --workers 8.");
-  refuse_cache_usage_if(options.model_config && question.bytes_per_token,
+  refuse_cache_usage_if(options.model_config && settings.bytes_per_token,
                         "--model-config and --bytes-per-token both size a token", "Keep one.");
   refuse_cache_usage_if(flags.given("--kv-dtype") && !options.model_config,
                         "--kv-dtype needs a model", "Add --model-config.");
@@ -72,73 +72,73 @@ void check_cache_options(const CacheOptions& options, const Flags& flags) {
                         "Keep one, or save both with --output.");
 }
 
-CacheQuestion cache_question(CacheOptions options, const Flags& flags) {
+CacheStudySettings cache_settings(CacheOptions options, const Flags& flags) {
   check_cache_options(options, flags);
-  CacheQuestion& question = options.question;
+  CacheStudySettings& settings = options.settings;
   for (const Path& input : options.inputs) {
     if (!is_run_folder(input)) {
-      question.traces.push_back(input);
+      settings.traces.push_back(input);
       continue;
     }
-    refuse_cache_usage_if(question.run.has_value(), "two runs have no common order", "Name one.");
-    refuse_cache_usage_if(!question.concurrency.empty() || question.order.window,
+    refuse_cache_usage_if(settings.run.has_value(), "two runs have no common order", "Name one.");
+    refuse_cache_usage_if(!settings.concurrency.empty() || settings.order.window,
                           "a run has its own lanes and window", "Name only traces to vary them.");
-    question.run = input;
+    settings.run = input;
   }
   if (options.model_config) {
-    question.bytes_per_token = kv_bytes_per_token(*options.model_config, options.kv_dtype);
+    settings.bytes_per_token = kv_bytes_per_token(*options.model_config, options.kv_dtype);
   }
   for (const std::string& typed : options.capacities) {
-    question.capacities.push_back(capacity_in_tokens(typed, question.bytes_per_token));
+    settings.capacities.push_back(capacity_in_tokens(typed, settings.bytes_per_token));
   }
-  question.cpu_capacity = capacity_in_tokens(options.cpu_capacity, question.bytes_per_token);
+  settings.cpu_capacity = capacity_in_tokens(options.cpu_capacity, settings.bytes_per_token);
   if (options.policies.empty()) options.policies = {flags.given("--ttl") ? "ttl" : "lru"};
   for (const std::string& name : options.policies) {
-    question.policies.push_back(find_cache_policy(name));
+    settings.policies.push_back(find_cache_policy(name));
   }
   refuse_cache_usage_if(
-      flags.given("--ttl") && std::none_of(question.policies.begin(), question.policies.end(),
+      flags.given("--ttl") && std::none_of(settings.policies.begin(), settings.policies.end(),
                                            [](const NamedPolicy& p) { return p.name == "ttl"; }),
       "--ttl applies only to the policy ttl", "Add it to --policy.");
   if (options.routings.empty()) options.routings = {"round-robin", "prefix", "sticky"};
   for (const std::string& name : options.routings) {
-    question.routers.push_back(find_cache_router(name));
+    settings.routers.push_back(find_cache_router(name));
   }
-  return question;
+  return settings;
 }
 
 int run_cache(const CacheOptions& options, const Flags& flags) {
-  const CacheQuestion question = cache_question(options, flags);
-  const CacheAnswer answer = study_cache(question);
+  const CacheStudySettings settings = cache_settings(options, flags);
+  const CacheStudyResult result = study_cache(settings);
   const auto format = options.json ? cache_json : options.csv ? cache_csv : cache_screen;
-  fmt::print("{}", format(question, answer));
+  fmt::print("{}", format(settings, result));
   if (const auto& folder = options.output) {
-    const Path page = save_cache_study(question, answer, *folder);
-    write_file(*folder / "cache.csv", cache_csv(question, answer));
-    write_file(*folder / "cache.json", cache_json(question, answer));
+    const Path page = save_cache_study(settings, result, *folder);
+    write_file(*folder / "cache.csv", cache_csv(settings, result));
+    write_file(*folder / "cache.json", cache_json(settings, result));
     note(fmt::format("Wrote {}, and cache.csv and cache.json beside it", page.string()));
   }
   return 0;
 }
 
-void define_cache_load(Flags& flags, CacheQuestion& question) {
+void define_cache_load(Flags& flags, CacheStudySettings& settings) {
   flags.section("Load");
-  flags.list("-c,--concurrency", question.concurrency, "N,...", "Lanes; a curve for each (1)");
-  flags.option("--benchmark-duration", question.order.window, "TIME",
+  flags.list("-c,--concurrency", settings.concurrency, "N,...", "Lanes; a curve for each (1)");
+  flags.option("--benchmark-duration", settings.order.window, "TIME",
                "Count this window of an AgentX replay (every trace once)");
-  flags.option("--max-context-length", question.limits.max_context, "TOKENS",
+  flags.option("--max-context-length", settings.limits.max_context, "TOKENS",
                "Drop each trace that ever needs more");
   flags.parsed("--trace-idle-gap-cap-seconds", "TIME", "Longest that a lane is idle, or none (300)",
-               [&cap = question.order.idle_cap](const std::string& typed) {
+               [&cap = settings.order.idle_cap](const std::string& typed) {
                  cap = lower_case(typed) == "none" ? std::nullopt
                                                    : std::optional{parse_duration(typed)};
                });
-  flags.option("--random-seed,--seed", question.order.seed, "N", "Of a window's start points (42)");
+  flags.option("--random-seed,--seed", settings.order.seed, "N", "Of a window's start points (42)");
 }
 
 Action define_cache(Flags& flags) {
   const auto options = std::make_shared<CacheOptions>();
-  CacheQuestion& question = options->question;
+  CacheStudySettings& settings = options->settings;
   flags.option("input", options->inputs, "PATH", "Traces in any format, a run's folder, or both");
   flags.option("-i,--input-file", options->inputs, "PATH", "The same, as profile takes it");
   flags.option("-o,--output", options->output, "DIR", "Also save a page, CSV and JSON there");
@@ -148,17 +148,17 @@ Action define_cache(Flags& flags) {
   flags.list("--capacity", options->capacities, "SIZE,...",
              "Per worker: 3M tokens, or 400GB (a range)");
   flags.list("--policy", options->policies, "NAME,...", "lru, fifo, ttl or optimal (lru)");
-  flags.option("--ttl", question.time_to_live, "TIME", "Life of an unused block under ttl (5m)");
+  flags.option("--ttl", settings.time_to_live, "TIME", "Life of an unused block under ttl (5m)");
   flags.option("--cpu-capacity", options->cpu_capacity, "SIZE", "Of a second tier, per worker (0)");
-  flags.option("--workers", question.workers, "N", "Each with a cache of its own (1)");
+  flags.option("--workers", settings.workers, "N", "Each with a cache of its own (1)");
   flags.list("--routing", options->routings, "NAME,...", "round-robin, prefix or sticky (all)");
-  flags.option("--block-size", question.block_size, "TOKENS", "The engine's (that of the traces)");
+  flags.option("--block-size", settings.block_size, "TOKENS", "The engine's (that of the traces)");
   flags.section("Bytes");
   flags.option("--model-config", options->model_config, "FILE", "The model's config.json");
   flags.option("--kv-dtype", options->kv_dtype, "TYPE",
                "fp32, bf16, fp16, fp8 or int8 (the model's)");
-  flags.option("--bytes-per-token", question.bytes_per_token, "N", "In place of a config");
-  define_cache_load(flags, question);
+  flags.option("--bytes-per-token", settings.bytes_per_token, "N", "In place of a config");
+  define_cache_load(flags, settings);
   return [options, flags] { return run_cache(*options, flags); };
 }
 

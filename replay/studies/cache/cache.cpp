@@ -44,7 +44,8 @@ std::vector<CachePoint> lru_outline(const CacheStudy& study, Tokens from, Tokens
 }
 
 // Fills in what depends on the capacity.
-CacheCurve measure_curve(const CacheStudy& study, const CacheQuestion& question, CacheCurve curve) {
+CacheCurve measure_curve(const CacheStudy& study, const CacheStudySettings& settings,
+                         CacheCurve curve) {
   curve.busiest_worker_share = study.busiest_worker_share();
   curve.unlimited = study.tally({.capacity = study.sufficient_capacity()});
   for (std::size_t i = 0; i < kIdealPercents.size(); ++i) {
@@ -53,9 +54,9 @@ CacheCurve measure_curve(const CacheStudy& study, const CacheQuestion& question,
   const std::vector<Tokens> span = spanning_capacities(study, curve.unlimited.hit_rate());
   curve.outline =
       lru_outline(study, std::min(span.front(), Tokens{span.back().n / 10}), span.back());
-  for (const NamedPolicy& policy : question.policies) {
-    for (const Tokens capacity : question.capacities.empty() ? span : question.capacities) {
-      const CacheSetup setup{policy.hits, capacity, question.cpu_capacity, question.time_to_live};
+  for (const NamedPolicy& policy : settings.policies) {
+    for (const Tokens capacity : settings.capacities.empty() ? span : settings.capacities) {
+      const CacheSetup setup{policy.hits, capacity, settings.cpu_capacity, settings.time_to_live};
       curve.points.push_back({std::string{policy.name}, capacity, study.tally(setup)});
     }
   }
@@ -70,17 +71,17 @@ std::size_t counted_lookups(const LookupLog& log) {
                    "Use a longer window, or a run that reached its own."};
 }
 
-void add_routed_curves(const LookupLog& log, const CacheQuestion& question,
-                       std::optional<std::size_t> concurrency, CacheAnswer& answer) {
+void add_routed_curves(const LookupLog& log, const CacheStudySettings& settings,
+                       std::optional<std::size_t> concurrency, CacheStudyResult& result) {
   CacheStudy study{log};
   CacheCurve curve{.concurrency = concurrency,
-                   .workers = question.workers.value_or(1),
+                   .workers = settings.workers.value_or(1),
                    .requests = counted_lookups(log)};
-  if (curve.workers == 1) return answer.curves.push_back(measure_curve(study, question, curve));
-  for (const CacheRouter& router : question.routers) {
+  if (curve.workers == 1) return result.curves.push_back(measure_curve(study, settings, curve));
+  for (const CacheRouter& router : settings.routers) {
     study.route(router, curve.workers);
     curve.routing = router.name;
-    answer.curves.push_back(measure_curve(study, question, curve));
+    result.curves.push_back(measure_curve(study, settings, curve));
   }
 }
 
@@ -97,11 +98,11 @@ ObservedCache observe_cache(const CacheStudy& study, const RunLookups& run) {
       study.tally({.capacity = capacity.high ? capacity.middle() : study.sufficient_capacity()})};
 }
 
-void study_run(const Path& folder, const Corpus* corpus, const CacheQuestion& question,
-               CacheAnswer& answer) {
+void study_run(const Path& folder, const Corpus* corpus, const CacheStudySettings& settings,
+               CacheStudyResult& result) {
   const RunInfo info = load_run_info(folder);
-  answer.simulated = info.simulated;
-  const std::optional<RunLookups> run = run_lookups(folder, corpus, answer.block_size);
+  result.simulated = info.simulated;
+  const std::optional<RunLookups> run = run_lookups(folder, corpus, result.block_size);
   if (!run) {
     throw InputError{{folder},
                      "its traces share blocks with each other, which its records do not show",
@@ -113,58 +114,59 @@ void study_run(const Path& folder, const Corpus* corpus, const CacheQuestion& qu
   CacheStudy study{run->log};
   study.route(run->servers);
   if (run->reports_hits()) {
-    answer.observed = observe_cache(study, *run);
+    result.observed = observe_cache(study, *run);
   } else {
-    answer.warnings.emplace_back("The server reported no cached tokens, so its hits are unknown.");
+    result.warnings.emplace_back("The server reported no cached tokens, so its hits are unknown.");
   }
-  if (question.workers) return add_routed_curves(run->sent, question, std::nullopt, answer);
-  answer.curves.push_back(measure_curve(study, question, as_run));
+  if (settings.workers) return add_routed_curves(run->sent, settings, std::nullopt, result);
+  result.curves.push_back(measure_curve(study, settings, as_run));
 }
 
-void study_traces(const Corpus& corpus, const CacheQuestion& question, CacheAnswer& answer) {
+void study_traces(const Corpus& corpus, const CacheStudySettings& settings,
+                  CacheStudyResult& result) {
   if (is_timed(corpus)) {
-    if (!question.concurrency.empty() || question.order.window) {
-      answer.warnings.emplace_back(
+    if (!settings.concurrency.empty() || settings.order.window) {
+      result.warnings.emplace_back(
           "These traces are timed and run in their recorded order, whatever the lanes or window.");
     }
-    return add_routed_curves(recorded_lookups(corpus, answer.block_size), question, std::nullopt,
-                             answer);
+    return add_routed_curves(recorded_lookups(corpus, result.block_size), settings, std::nullopt,
+                             result);
   }
-  LaneOrder order = question.order;
+  LaneOrder order = settings.order;
   for (const std::size_t lanes :
-       question.concurrency.empty() ? std::vector<std::size_t>{1} : question.concurrency) {
+       settings.concurrency.empty() ? std::vector<std::size_t>{1} : settings.concurrency) {
     order.lanes = lanes;
     if (progress_on_terminal()) show_progress(fmt::format("Studying {} lanes", lanes));
-    const LookupLog log = lane_lookups(corpus, order, answer.block_size);
+    const LookupLog log = lane_lookups(corpus, order, result.block_size);
     if (log.lookups().size() >= kMostLaneLookups) {
-      answer.warnings.push_back(fmt::format(
+      result.warnings.push_back(fmt::format(
           "At {} lanes the study stopped at its limit of {} requests, so later turns are missing.",
           lanes, with_commas(kMostLaneLookups)));
     }
-    add_routed_curves(log, question, lanes, answer);
+    add_routed_curves(log, settings, lanes, result);
     end_progress();
   }
 }
 
 }  // namespace
 
-CacheAnswer study_cache(const CacheQuestion& question) {
-  CacheAnswer answer{.block_size = question.block_size.value_or(kDefaultBlockSize)};
-  if (question.run && question.traces.empty()) {
-    study_run(*question.run, nullptr, question, answer);
-    return answer;
+CacheStudyResult study_cache(const CacheStudySettings& settings) {
+  CacheStudyResult result{.block_size = settings.block_size.value_or(kDefaultBlockSize)};
+  if (settings.run && settings.traces.empty()) {
+    study_run(*settings.run, nullptr, settings, result);
+    return result;
   }
-  const Corpus corpus = load_corpus(question.traces, question.limits);
+  const Corpus corpus = load_corpus(settings.traces, settings.limits);
   const auto finest =
       std::min_element(corpus.plans.begin(), corpus.plans.end(),
                        [](const Plan& a, const Plan& b) { return a.block_size < b.block_size; });
-  answer.block_size = question.block_size.value_or(finest->block_size);
-  if (question.run) {
-    study_run(*question.run, &corpus, question, answer);
+  result.block_size = settings.block_size.value_or(finest->block_size);
+  if (settings.run) {
+    study_run(*settings.run, &corpus, settings, result);
   } else {
-    study_traces(corpus, question, answer);
+    study_traces(corpus, settings, result);
   }
-  return answer;
+  return result;
 }
 
 }  // namespace reprise

@@ -14,7 +14,7 @@
 
 namespace reprise {
 
-struct CacheQuestion {
+struct CacheStudySettings {
   std::vector<Path> traces;
   std::optional<Path> run;
   CorpusLimits limits;
@@ -60,7 +60,7 @@ struct ObservedCache {
   CacheTally predicted;  // At that capacity.
 };
 
-struct CacheAnswer {
+struct CacheStudyResult {
   Tokens block_size;
   std::vector<CacheCurve> curves;
   std::optional<ObservedCache> observed;
@@ -69,6 +69,6 @@ struct CacheAnswer {
 };
 
 // Throws InputError.
-CacheAnswer study_cache(const CacheQuestion& question);
+CacheStudyResult study_cache(const CacheStudySettings& settings);
 
 }  // namespace reprise

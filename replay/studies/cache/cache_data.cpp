@@ -11,11 +11,11 @@ Json token_count_json(const std::optional<Tokens>& tokens) {
   return tokens ? Json(tokens->n) : Json();
 }
 
-Json byte_count_json(const std::optional<Tokens>& tokens, const CacheQuestion& question) {
-  if (!tokens || !question.bytes_per_token) return {};
+Json byte_count_json(const std::optional<Tokens>& tokens, const CacheStudySettings& settings) {
+  if (!tokens || !settings.bytes_per_token) return {};
   const double bytes =
-      static_cast<double>(tokens->n) * static_cast<double>(*question.bytes_per_token);
-  return bytes < 0x1p63 ? Json(tokens->n * *question.bytes_per_token) : Json(bytes);
+      static_cast<double>(tokens->n) * static_cast<double>(*settings.bytes_per_token);
+  return bytes < 0x1p63 ? Json(tokens->n * *settings.bytes_per_token) : Json(bytes);
 }
 
 void add_curve_identity(const CacheCurve& curve, Json& json) {
@@ -24,9 +24,9 @@ void add_curve_identity(const CacheCurve& curve, Json& json) {
   json["routing"] = curve.routing.empty() ? Json() : Json(curve.routing);
 }
 
-Json cache_points_json(const CacheQuestion& question, const CacheAnswer& answer) {
+Json cache_points_json(const CacheStudySettings& settings, const CacheStudyResult& result) {
   Json points = Json::array();
-  for (const CacheCurve& curve : answer.curves) {
+  for (const CacheCurve& curve : result.curves) {
     for (const CachePoint& point : curve.points) {
       const CacheTally& tally = point.tally;
       Json& json = points.emplace_back();
@@ -34,7 +34,7 @@ Json cache_points_json(const CacheQuestion& question, const CacheAnswer& answer)
       json["policy"] = point.policy;
       json["hit_rate"] = tally.hit_rate();
       add_curve_identity(curve, json);
-      json["capacity_bytes"] = byte_count_json(point.capacity, question);
+      json["capacity_bytes"] = byte_count_json(point.capacity, settings);
       json["input_tokens"] = tally.input.n;
       json["gpu_hit_tokens"] = tally.gpu_hits.n;
       json["cpu_hit_tokens"] = tally.cpu_hits.n;
@@ -43,14 +43,14 @@ Json cache_points_json(const CacheQuestion& question, const CacheAnswer& answer)
       json["eviction_tokens"] = tally.eviction.n;
       json["routing_tokens"] = tally.routing.n;
       json["offloaded_tokens"] = tally.offloaded.n;
-      json["offloaded_bytes"] = byte_count_json(tally.offloaded, question);
-      json["loaded_bytes"] = byte_count_json(tally.cpu_hits, question);
+      json["offloaded_bytes"] = byte_count_json(tally.offloaded, settings);
+      json["loaded_bytes"] = byte_count_json(tally.cpu_hits, settings);
     }
   }
   return points;
 }
 
-Json cache_curve_json(const CacheQuestion& question, const CacheCurve& curve) {
+Json cache_curve_json(const CacheStudySettings& settings, const CacheCurve& curve) {
   Json json;
   add_curve_identity(curve, json);
   json["requests"] = curve.requests;
@@ -60,36 +60,36 @@ Json cache_curve_json(const CacheQuestion& question, const CacheCurve& curve) {
   for (std::size_t i = 0; i < kIdealPercents.size(); ++i) {
     json["needed"].push_back({{"percent_of_ideal", kIdealPercents[i]},
                               {"capacity_tokens", token_count_json(curve.needed[i])},
-                              {"capacity_bytes", byte_count_json(curve.needed[i], question)}});
+                              {"capacity_bytes", byte_count_json(curve.needed[i], settings)}});
   }
   return json;
 }
 
 }  // namespace
 
-std::string cache_json(const CacheQuestion& question, const CacheAnswer& answer) {
+std::string cache_json(const CacheStudySettings& settings, const CacheStudyResult& result) {
   Json json;
-  json["points"] = cache_points_json(question, answer);
-  for (const CacheCurve& curve : answer.curves) {
-    json["curves"].push_back(cache_curve_json(question, curve));
+  json["points"] = cache_points_json(settings, result);
+  for (const CacheCurve& curve : result.curves) {
+    json["curves"].push_back(cache_curve_json(settings, curve));
   }
-  json["block_size"] = answer.block_size.n;
-  json["cpu_capacity_tokens"] = question.cpu_capacity.n;
-  json["bytes_per_token"] = byte_count_json(Tokens{1}, question);
-  if (const auto& observed = answer.observed) {
-    json["run"] = {{"simulated", answer.simulated},
+  json["block_size"] = result.block_size.n;
+  json["cpu_capacity_tokens"] = settings.cpu_capacity.n;
+  json["bytes_per_token"] = byte_count_json(Tokens{1}, settings);
+  if (const auto& observed = result.observed) {
+    json["run"] = {{"simulated", result.simulated},
                    {"observed_hit_rate", observed->hit_rate},
                    {"predicted_hit_rate", observed->predicted.hit_rate()},
                    {"capacity_tokens_low", observed->capacity.low.n},
                    {"capacity_tokens_high", token_count_json(observed->capacity.high)}};
   }
-  json["warnings"] = answer.warnings;
+  json["warnings"] = result.warnings;
   return to_text(json, 2) + "\n";
 }
 
-std::string cache_csv(const CacheQuestion& question, const CacheAnswer& answer) {
+std::string cache_csv(const CacheStudySettings& settings, const CacheStudyResult& result) {
   std::string csv;
-  for (const Json& point : cache_points_json(question, answer)) {
+  for (const Json& point : cache_points_json(settings, result)) {
     std::vector<std::string> names;
     std::vector<std::string> cells;
     for (const auto& field : point.items()) {

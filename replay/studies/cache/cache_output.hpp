@@ -8,14 +8,14 @@
 
 namespace reprise {
 
-page::Page cache_page(const CacheQuestion& question, const CacheAnswer& answer);
+page::Page cache_page(const CacheStudySettings& settings, const CacheStudyResult& result);
 
 // The page's words and tables, and a chart of characters.
-std::string cache_screen(const CacheQuestion& question, const CacheAnswer& answer);
+std::string cache_screen(const CacheStudySettings& settings, const CacheStudyResult& result);
 
-std::string cache_json(const CacheQuestion& question, const CacheAnswer& answer);
+std::string cache_json(const CacheStudySettings& settings, const CacheStudyResult& result);
 
 // The points of the JSON, one a row.
-std::string cache_csv(const CacheQuestion& question, const CacheAnswer& answer);
+std::string cache_csv(const CacheStudySettings& settings, const CacheStudyResult& result);
 
 }  // namespace reprise

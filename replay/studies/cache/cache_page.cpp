@@ -13,22 +13,22 @@ namespace {
 
 class CachePage {
  public:
-  CachePage(const CacheQuestion& question, const CacheAnswer& answer)
-      : question_{&question}, answer_{&answer} {}
+  CachePage(const CacheStudySettings& settings, const CacheStudyResult& result)
+      : settings_{&settings}, result_{&result} {}
 
   page::Page build() const {
     page::Page page{.title = "KV cache study",
-                    .answer = answer_->observed ? observation(*answer_->observed) : finding(),
-                    .simulated = answer_->simulated,
-                    .warnings = answer_->warnings};
-    if (answer_->observed) page.parts.emplace_back(page::Text{finding()});
+                    .answer = result_->observed ? observation(*result_->observed) : finding(),
+                    .simulated = result_->simulated,
+                    .warnings = result_->warnings};
+    if (result_->observed) page.parts.emplace_back(page::Text{finding()});
     page.parts.emplace_back(chart());
     page.parts.emplace_back(needs());
-    for (const CacheCurve& curve : answer_->curves) page.parts.emplace_back(points(curve));
+    for (const CacheCurve& curve : result_->curves) page.parts.emplace_back(points(curve));
     page.parts.emplace_back(page::Text{fmt::format(
         "Shares are of all input tokens, in blocks of {}. The hits and the misses (first use, "
         "rewritten context, eviction, routing) add up to 100%.",
-        answer_->block_size.n)});
+        result_->block_size.n)});
     return page;
   }
 
@@ -44,9 +44,9 @@ class CachePage {
   std::string size(Tokens tokens, std::string_view noun = "") const {
     const auto count = static_cast<double>(tokens.n);
     std::string text = si_text(count) + std::string{noun};
-    if (!question_->bytes_per_token) return text;
+    if (!settings_->bytes_per_token) return text;
     return fmt::format("{} ({})", text,
-                       si_text(count * static_cast<double>(*question_->bytes_per_token), "B"));
+                       si_text(count * static_cast<double>(*settings_->bytes_per_token), "B"));
   }
 
   std::string observation(const ObservedCache& observed) const {
@@ -68,7 +68,7 @@ class CachePage {
 
   // Of the last curve, which in a rising list of concurrencies is the most demanding.
   std::string finding() const {
-    const CacheCurve& curve = answer_->curves.back();
+    const CacheCurve& curve = result_->curves.back();
     const CacheTally& best = curve.unlimited;
     std::string text = fmt::format(
         "{}, the ideal hit rate is {}: {} of the input is first use and {} is rewritten context.",
@@ -92,10 +92,10 @@ class CachePage {
   page::Table needs() const {
     page::Table table{.title = "Tokens that an LRU cache needs for a share of the ideal hit rate",
                       .rows = {{"Load", "Requests", "Ideal"}}};
-    const bool routed = answer_->curves.front().workers > 1;
+    const bool routed = result_->curves.front().workers > 1;
     for (const int percent : kIdealPercents) table.rows[0].push_back(fmt::format("{}%", percent));
     if (routed) table.rows[0].insert(table.rows[0].end(), {"Best", "Busiest worker"});
-    for (const CacheCurve& curve : answer_->curves) {
+    for (const CacheCurve& curve : result_->curves) {
       std::vector<std::string> row{name(curve), with_commas(static_cast<double>(curve.requests)),
                                    share_text(curve.unlimited.ideal_hit_rate())};
       for (const auto& needed : curve.needed) row.push_back(needed ? size(*needed) : "never");
@@ -109,11 +109,11 @@ class CachePage {
   }
 
   page::Table points(const CacheCurve& curve) const {
-    const bool tiered = question_->cpu_capacity.n > 0;
+    const bool tiered = settings_->cpu_capacity.n > 0;
     const bool routed = curve.workers > 1;
     page::Table table{.title = "Hits and misses: " + name(curve),
                       .rows = {{"Policy", routed ? "Tokens per worker" : "Tokens", "Hits"}}};
-    if (tiered) table.title += ", CPU tier of " + size(question_->cpu_capacity, " tokens");
+    if (tiered) table.title += ", CPU tier of " + size(settings_->cpu_capacity, " tokens");
     std::vector<std::string>& head = table.rows[0];
     if (tiered) head.insert(head.end(), {"GPU", "CPU", "Offloaded", "Loaded"});
     head.insert(head.end(), {"First use", "Rewritten", "Eviction"});
@@ -142,12 +142,12 @@ class CachePage {
     page::Chart chart{.title = "Hit rate against capacity",
                       .x = {"Capacity per worker", "tokens", true},
                       .y = {"Hit rate", "%", false, 100}};
-    const std::string tier = question_->cpu_capacity.n > 0 ? " with the CPU tier" : "";
-    for (const CacheCurve& curve : answer_->curves) {
+    const std::string tier = settings_->cpu_capacity.n > 0 ? " with the CPU tier" : "";
+    for (const CacheCurve& curve : result_->curves) {
       chart.series.push_back({name(curve) + ", lru", page::Mark::line, {}});
       for (const CachePoint& point : curve.outline)
         chart.series.back().points.push_back(plotted(point));
-      for (const NamedPolicy& policy : question_->policies) {
+      for (const NamedPolicy& policy : settings_->policies) {
         page::Series series{
             fmt::format("{}, {}{}", name(curve), policy.name, tier), page::Mark::dots, {}};
         for (const CachePoint& point : curve.points) {
@@ -157,13 +157,13 @@ class CachePage {
         chart.series.push_back(series);
       }
     }
-    chart.levels.push_back({100 * answer_->curves.back().unlimited.ideal_hit_rate(), "ideal"});
-    if (answer_->observed) chart.levels.push_back({100 * answer_->observed->hit_rate, "observed"});
+    chart.levels.push_back({100 * result_->curves.back().unlimited.ideal_hit_rate(), "ideal"});
+    if (result_->observed) chart.levels.push_back({100 * result_->observed->hit_rate, "observed"});
     return chart;
   }
 
-  const CacheQuestion* question_;
-  const CacheAnswer* answer_;
+  const CacheStudySettings* settings_;
+  const CacheStudyResult* result_;
 };
 
 // Of the nearest point at or above `capacity`. None to the left of the outline.
@@ -215,12 +215,12 @@ std::string character_chart(const std::vector<CacheCurve>& curves) {
 
 }  // namespace
 
-page::Page cache_page(const CacheQuestion& question, const CacheAnswer& answer) {
-  return CachePage{question, answer}.build();
+page::Page cache_page(const CacheStudySettings& settings, const CacheStudyResult& result) {
+  return CachePage{settings, result}.build();
 }
 
-std::string cache_screen(const CacheQuestion& question, const CacheAnswer& answer) {
-  return page::to_terminal(cache_page(question, answer)) + "\n" + character_chart(answer.curves);
+std::string cache_screen(const CacheStudySettings& settings, const CacheStudyResult& result) {
+  return page::to_terminal(cache_page(settings, result)) + "\n" + character_chart(result.curves);
 }
 
 }  // namespace reprise

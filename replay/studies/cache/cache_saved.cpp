@@ -45,7 +45,7 @@ void cache_members(ObservedCache& o, const auto& each) {
   each("high", o.capacity.high);
   each("predicted", o.predicted);
 }
-void cache_members(std::pair<CacheQuestion, CacheAnswer>& study, const auto& each) {
+void cache_members(std::pair<CacheStudySettings, CacheStudyResult>& study, const auto& each) {
   each("cpu_capacity", study.first.cpu_capacity);
   each("bytes_per_token", study.first.bytes_per_token);
   each("policies", study.first.policies);
@@ -95,17 +95,17 @@ void restore_saved(const Json& json, T& value) {
 
 }  // namespace
 
-Path save_cache_study(const CacheQuestion& question, const CacheAnswer& answer,
+Path save_cache_study(const CacheStudySettings& settings, const CacheStudyResult& result,
                       const Path& folder) {
   Path file = page::place_in(folder, kCacheAnswerFile, "cache.html");
-  std::pair study{question, answer};
+  std::pair study{settings, result};
   write_file(folder / kCacheAnswerFile, to_text(saved_form(study)) + "\n");
-  write_file(file, page::to_html(cache_page(question, answer)));
+  write_file(file, page::to_html(cache_page(settings, result)));
   return file;
 }
 
-std::pair<CacheQuestion, CacheAnswer> load_cache_study(const Path& folder) {
-  std::pair<CacheQuestion, CacheAnswer> study;
+std::pair<CacheStudySettings, CacheStudyResult> load_cache_study(const Path& folder) {
+  std::pair<CacheStudySettings, CacheStudyResult> study;
   std::string problem = "it has no curve";
   try {
     restore_saved(read_json_file(folder / kCacheAnswerFile), study);
