@@ -124,7 +124,9 @@ void write_metrics(const Record& record, LineWriter& line) {
   const Sample sample{record};
   for (const RequestMetric& metric : request_metrics()) {
     const double value = metric.of(sample);
-    if (!std::isfinite(value)) continue;
+    // Other tools would take an estimate for the server's count.
+    if (!std::isfinite(value) || (metric.name == kItlMetric && !sample.completion.known()))
+      continue;
     line.open(metric.name);
     line("value", value);
     line.word("unit", metric.unit);

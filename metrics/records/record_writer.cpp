@@ -23,6 +23,7 @@ class RecordWriter::Worker {
     room_.wait(lock, [this] { return queued_bytes_ < kQueueBytes; });
     if (closing_) return;
     queue_.push_back(std::move(record));
+    ++added_;
     queued_bytes_ += bytes;
     // A live run never gets here, so it makes no system call.
     if (queued_bytes_ >= kWakeBytes) work_.notify_one();
@@ -31,6 +32,13 @@ class RecordWriter::Worker {
   std::string failure() const {
     const std::lock_guard lock{mutex_};
     return failure_;
+  }
+
+  void flush() {
+    std::unique_lock lock{mutex_};
+    wanted_ = added_;
+    work_.notify_one();
+    room_.wait(lock, [this, wanted = wanted_] { return written_ >= wanted; });
   }
 
   void close() {
@@ -56,13 +64,18 @@ class RecordWriter::Worker {
     std::deque<Record> batch;
     for (bool last = false; !last; batch.clear()) {
       std::unique_lock lock{mutex_};
-      work_.wait_for(lock, kPeriod, [this] { return closing_ || queued_bytes_ >= kWakeBytes; });
+      work_.wait_for(lock, kPeriod, [this] {
+        return closing_ || wanted_ > written_ || queued_bytes_ >= kWakeBytes;
+      });
       last = closing_;
       batch.swap(queue_);
       queued_bytes_ = 0;
       lock.unlock();
       room_.notify_all();
       write(batch);
+      lock.lock();
+      written_ += batch.size();
+      room_.notify_all();
     }
   }
 
@@ -89,6 +102,9 @@ class RecordWriter::Worker {
   std::condition_variable room_;
   std::deque<Record> queue_;
   std::size_t queued_bytes_ = 0;
+  std::uint64_t added_ = 0;  // Records, like the next two.
+  std::uint64_t wanted_ = 0;
+  std::uint64_t written_ = 0;
   bool closing_ = false;
   std::string failure_;
 
@@ -100,6 +116,7 @@ RecordWriter::RecordWriter(const Path& file, std::int64_t epoch_ns)
 RecordWriter::~RecordWriter() { close(); }
 void RecordWriter::add(Record record) { worker_->add(std::move(record)); }
 std::string RecordWriter::failure() const { return worker_->failure(); }
+void RecordWriter::flush() { worker_->flush(); }
 void RecordWriter::close() { worker_->close(); }
 
 }  // namespace reprise

@@ -41,7 +41,8 @@ class RecordWriter {
   // Empty unless a write failed. Later records are dropped; the file keeps its whole lines.
   std::string failure() const;
 
-  // Returns when every record added so far is in the file.
+  // Both return when every record added so far is in the file. Only the first is thread-safe.
+  void flush();
   void close();
 
  private:

@@ -17,8 +17,8 @@ namespace {
 // Of all the files of a result. A field may be added without raising it.
 constexpr int kResultFormat = 1;
 
-constexpr std::array<std::string_view, 4> kEndingNames{"running", "completed", "interrupted",
-                                                       "aborted"};
+constexpr std::array<std::string_view, 5> kEndingNames{"running", "completed", "interrupted",
+                                                       "aborted", "stopped_early"};
 
 template <class T, class Group>
 concept Is = std::same_as<std::remove_const_t<T>, Group>;
@@ -66,6 +66,7 @@ void each_run_field(Info& info, Field&& field) {
   field("profiling_end_ns", info.profiling_end);
   field("ending", info.ending);
   field("ending_reason", info.ending_reason);
+  field("decided_after_ns", info.decided_after);
   field("records", info.records);
   field("client", info.client);
   field("notes", info.notes);

@@ -19,6 +19,7 @@ enum class Ending : std::uint8_t {
   completed,
   interrupted,
   aborted,
+  stopped_early,  // Its question was answered.
 };
 
 struct ClientLoad {
@@ -66,7 +67,9 @@ struct RunInfo {
   std::optional<Time> profiling_start;
   std::optional<Time> profiling_end;  // After the drain.
   Ending ending = Ending::running;
-  std::string ending_reason;             // For people, unless completed.
+  std::string ending_reason;  // For people, unless completed.
+  std::optional<Duration>
+      decided_after;                     // How much of the window a run that stopped early went by.
   std::optional<std::uint64_t> records;  // How many the run made, once it has ended.
   std::optional<ClientLoad> client;
   std::vector<std::string> notes;  // Warnings that belong with the result.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 namespace reprise {
 namespace {
@@ -15,18 +16,25 @@ SmallCount us_since(Time start, std::optional<Time> then) {
   return SmallCount{std::chrono::round<std::chrono::microseconds>(*then - start).count()};
 }
 
+std::int64_t content_events(const Reply& reply) {
+  return reply.first_token ? std::ssize(reply.gaps_us) + 1 : 0;
+}
+
 // An event holds at least one token, and a reply that ended at its limit holds what was asked for.
 SmallCount estimate_output(const Record& record) {
-  const std::int64_t events = record.reply.first_token ? std::ssize(record.reply.gaps_us) + 1 : 0;
+  const std::int64_t events = content_events(record.reply);
   const std::string& reason = record.reply.finish_reason;
   const bool at_limit =
       reason == "length" || reason == "max_tokens" || reason == "max_output_tokens";
   return SmallCount{at_limit ? std::max(events, record.planned_out.n) : events};
 }
 
-double per_later_token(const Sample& s, double until_ms) {
-  const double tokens = s.completion.value();
-  return tokens >= 2 ? (until_ms - s.first_token_ms) / (tokens - 1) : kUnknown;
+double per_later_token(double decode_ms, double tokens) {
+  return tokens >= 2 && decode_ms > 0 ? decode_ms / (tokens - 1) : kUnknown;
+}
+
+double itl_to_last_token(const Sample& s) {
+  return per_later_token(s.last_token_ms - s.first_token_ms, s.completion.value());
 }
 
 constexpr std::string_view kPerUser = "tokens/sec/user";
@@ -40,12 +48,11 @@ constexpr auto kRequestMetrics = std::to_array<RequestMetric>({
     {"request_latency", "ms", [](S s) { return s.last_token_ms; }},
     {"decode_duration", "ms", [](S s) { return s.last_token_ms - s.first_token_ms; }},
     {"full_decode_duration", "ms", [](S s) { return s.end_ms - s.first_token_ms; }},
-    {"inter_token_latency", "ms", [](S s) { return per_later_token(s, s.last_token_ms); }},
-    {"full_response_inter_token_latency", "ms", [](S s) { return per_later_token(s, s.end_ms); }},
-    {"output_token_throughput_per_user", kPerUser,
-     [](S s) { return 1000 / per_later_token(s, s.last_token_ms); }},
+    {"inter_token_latency", "ms", [](S s) { return itl_to_last_token(s); }},
+    {kItlMetric, "ms", [](S s) { return s.ms(Timing::itl); }},
+    {"output_token_throughput_per_user", kPerUser, [](S s) { return 1000 / itl_to_last_token(s); }},
     {"full_response_output_token_throughput_per_user", kPerUser,
-     [](S s) { return 1000 / per_later_token(s, s.end_ms); }},
+     [](S s) { return s.completion.known() ? 1000 / s.ms(Timing::itl) : kUnknown; }},
     {"e2e_output_token_throughput", kPerUser,
      [](S s) { return 1000 * s.completion.value() / s.last_token_ms; }},
     {"prefill_throughput_per_user", kPerUser,
@@ -70,8 +77,8 @@ constexpr auto kRequestMetrics = std::to_array<RequestMetric>({
     {"http_req_connection_reused", "ratio", [](S s) { return s.reused_connection ? 1.0 : 0.0; }},
     // Our own.
     {"send_lateness", "ms", [](S s) { return s.late_ms; }},
-    {"time_to_first_token_from_due", "ms", [](S s) { return s.late_ms + s.first_token_ms; }},
-    {"request_latency_from_due", "ms", [](S s) { return s.late_ms + s.last_token_ms; }},
+    {"time_to_first_token_from_due", "ms", [](S s) { return s.ms(Timing::ttft, true); }},
+    {"request_latency_from_due", "ms", [](S s) { return s.ms(Timing::latency, true); }},
     {"longest_stall", "ms", [](S s) { return s.longest_gap_us.value() / 1000; }},
     {"prompt_tokens_over_plan", "tokens",
      [](S s) { return s.prompt.value() - s.planned_in.value(); }},
@@ -103,18 +110,74 @@ Sample::Sample(const Record& record)
       planned_out{record.planned_out.n},
       estimated_out{estimate_output(record)},
       reusable{record.reusable.n},
+      unmarked{record.unmarked},
       ideal_hits{record.ideal_hits.n},
       blocks{record.blocks.n},
+      messages{record.messages ? static_cast<std::int64_t>(*record.messages) : -1},
+      events{content_events(record.reply)},
       play{static_cast<std::uint32_t>(record.play ^ (record.play >> 32) * 0x9e3779b1)},
       lane{static_cast<std::uint32_t>(record.lane)},
       idle_s{static_cast<float>(record.idle ? to_seconds(*record.idle) : kUnknown)},
       url{static_cast<std::uint16_t>(record.url)},
+      outcome{record.reply.outcome},
       root{record.agent_depth == 0},
       reused_connection{record.reply.reused_connection} {
+  const auto drop_if = [this](bool impossible, SmallCount& count) {
+    miscounted = miscounted || (impossible && ok());
+    if (impossible) count = {};
+  };
+  drop_if(prompt.value() == 0, prompt);
+  // A parser of tool calls may make a few events more than there were tokens.
+  drop_if(2 * completion.value() < events.value(), completion);
+  drop_if(cached.value() > prompt.value(), cached);
+  if (!prompt.known()) cached = {};
+
   const auto& gaps = record.reply.gaps_us;
-  if (gaps.empty()) return;
+  if (gaps.empty() || record.reply.batched) return;
   first_gap_us = SmallCount{std::int64_t{gaps.front()}};
   longest_gap_us = SmallCount{std::int64_t{*std::max_element(gaps.begin(), gaps.end())}};
+}
+
+double Sample::ms(Timing timing, bool from_due) const {
+  const double late = from_due ? late_ms : 0;
+  const double last = ok() ? last_token_ms : end_ms;
+  const double tokens = ok() ? output_tokens() : std::max(output_tokens(), planned_out.value());
+  switch (timing) {
+    case Timing::ttft:
+      return late + (ok() || std::isfinite(first_token_ms) ? first_token_ms : end_ms);
+    case Timing::itl:
+      return per_later_token(end_ms - first_token_ms, tokens);
+    case Timing::latency:
+      return late + last;
+    case Timing::latency_per_token:
+      break;
+  }
+  return late + last > 0 && tokens > 0 ? (late + last) / tokens : kUnknown;
+}
+
+double Sample::final_silence_ms() const {
+  return end_ms - (std::isfinite(last_token_ms) ? last_token_ms : 0);
+}
+
+Time Sample::after(double ms) const {
+  return start + from_seconds(std::isfinite(ms) ? ms / 1000 : 0);
+}
+
+// A chat template, or another tokenizer, adds to the old part of a prompt as to the new.
+double Sample::reusable_tokens() const {
+  const double planned = planned_in.value_or(0);
+  return planned > 0 ? input_tokens() * std::min(reusable.value_or(0) / planned, 1.0) : 0;
+}
+
+bool Sample::impossible_hit() const {
+  // Reusable tokens are whole blocks, and an engine may match into the next one.
+  const double old = std::max(reusable.value_or(0), unmarked.value_or(0)) + kDefaultBlockSize.n;
+  const double planned = planned_in.value_or(0);
+  // The new text may be denser in the server's tokens than the rest, but not by this much.
+  constexpr double kLeastShareOfNew = 0.75;
+  return old < planned &&
+         prompt.value() - cached.value() <
+             (planned - old) * std::min(prompt.value() / planned, 1.0) * kLeastShareOfNew;
 }
 
 std::span<const RequestMetric> request_metrics() { return kRequestMetrics; }

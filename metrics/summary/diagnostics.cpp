@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <set>
 
 #include "base/percentile.hpp"
 #include "base/text.hpp"
-#include "metrics/summary/measurements.hpp"
+#include "metrics/summary/estimator.hpp"
 
 namespace reprise {
 namespace {
@@ -26,8 +28,8 @@ InFlight measure_in_flight(const Measurements& measured, const Window& window) {
     ends.push_back(end);
     busy_s += to_seconds(end - start);
   };
-  for (const Sample& s : measured.successes) add(s.start, time_after(s, s.end_ms));
-  for (const auto& [start, end] : measured.unsuccessful) add(start, end);
+  for (const Sample& s : measured.successes) add(s.start, s.after(s.end_ms));
+  for (const Sample& s : measured.unsuccessful) add(s.start, s.after(s.end_ms));
   std::sort(starts.begin(), starts.end());
   std::sort(ends.begin(), ends.end());
 
@@ -52,42 +54,66 @@ std::array<double, 2> arrived_output(const Measurements& measured) {
 }
 
 WindowHalf measure_half(const Measurements& measured, const Window& window, bool second) {
-  const auto p90 = [&](const auto& of) -> std::optional<double> {
-    const std::vector<double> values = measured.sorted(
-        [&](const Sample& s) { return (s.start >= window.middle()) == second ? of(s) : kUnknown; });
+  const auto p90 = [&](Timing timing) -> std::optional<double> {
+    const std::vector<double> values = measured.sorted([&](const Sample& s) {
+      return (s.start >= window.middle()) == second ? s.ms(timing) : kUnknown;
+    });
     if (values.empty()) return std::nullopt;
     return percentile(values, 0.9);
   };
-  return {.interactivity_p90 = ratio(1000, p90(full_response_itl_ms).value_or(0)),
-          .ttft_p90_ms = p90([](const Sample& s) { return s.first_token_ms; })};
+  return {.interactivity_p90 = ratio(1000, p90(Timing::itl).value_or(0)),
+          .ttft_p90_ms = p90(Timing::ttft)};
 }
 
-// The difference of two halves is twice as uncertain as the whole, so chance explains up to the
-// width of the whole's interval.
-std::optional<bool> has_settled(const std::array<WindowHalf, 2>& halves, const Headline& headline) {
-  constexpr double kNegligible = 0.1;
-  std::optional<bool> settled;
-  const auto check = [&](std::optional<double> WindowHalf::*member, const Figure& whole) {
-    const auto& first = halves[0].*member;
-    const auto& second = halves[1].*member;
-    if (!first || !second || !whole.interval) return;
-    const double allowed =
-        std::max(whole.interval->high - whole.interval->low, kNegligible * *whole.value);
-    settled = settled.value_or(true) && std::abs(*first - *second) <= allowed;
+Stalls measure_stalls(const Measurements& measured, const Window& window) {
+  Stalls stalls;
+  // By lane. A lane's subagents can stall side by side, and that time is lost only once.
+  std::map<std::uint32_t, std::set<std::pair<Time, Time>>> silences;
+  for (const Sample& s : measured.unsuccessful) {
+    if (!measured.stalled(s)) continue;
+    ++stalls.requests;
+    stalls.longest_s = std::max(stalls.longest_s, s.final_silence_ms() / 1000);
+    silences[s.lane].emplace(s.after(s.last_token_ms), std::min(s.after(s.end_ms), window.end));
+  }
+  for (const auto& [lane, spans] : silences) {
+    Duration lost{};
+    Time covered = window.start;
+    for (const auto& [from, to] : spans) {
+      lost += std::max(to - std::max(from, covered), Duration{});
+      covered = std::max(covered, to);
+    }
+    const double share = to_seconds(lost) / window.seconds();
+    stalls.lost_lanes += share > 0.5 ? 1 : 0;
+    stalls.lost_share += share / static_cast<double>(measured.counts.lanes);
+  }
+  return stalls;
+}
+
+// A tokenizer other than the server's shortens all prompts alike, and by less than this.
+double truncated_tokens(const Measurements& measured) {
+  constexpr double kLeastCommonRatio = 0.75;
+  constexpr double kFarShort = 0.85;
+  const auto counted_share = [](const Sample& s) {
+    return s.prompt.value() / s.planned_in.value();
   };
-  check(&WindowHalf::interactivity_p90, headline.interactivity_p90);
-  check(&WindowHalf::ttft_p90_ms, headline.ttft_p90_ms);
-  check(&WindowHalf::output_tokens_per_s, headline.output_tokens_per_s);
-  return settled;
+  const std::vector<double> shares = measured.sorted(counted_share);
+  if (shares.empty()) return 0;
+  const double common = std::clamp(percentile(shares, 0.9), kLeastCommonRatio, 1.0);
+  double missing = 0;
+  for (const Sample& s : measured.successes) {
+    if (counted_share(s) < kFarShort * common) missing += s.planned_in.value() - s.prompt.value();
+  }
+  return missing;
 }
 
-TokenCheck check_tokens(const Measurements& measured) {
-  // More than this on every prompt is no chat template.
-  constexpr double kMostOverhead = 512;
-  TokenCheck check;
-  double least_extra = kMostOverhead;
+TokenCheck check_tokens(const Measurements& measured, const RunInfo& run) {
+  const ChatTemplate known = run.chat_template.value_or(ChatTemplate{});
+  // More than this on every prompt is no chat template, unless the preflight measured as much.
+  double least_extra = std::max(known.per_request, 512.0);
+  TokenCheck check{.truncated_tokens = truncated_tokens(measured)};
   double counted = 0;
   for (const Sample& s : measured.successes) {
+    check.miscounted_requests += s.miscounted ? 1 : 0;
     if (s.estimated()) {
       ++check.estimated_requests;
       continue;
@@ -95,7 +121,9 @@ TokenCheck check_tokens(const Measurements& measured) {
     ++counted;
     check.planned_prompt += s.planned_in.value();
     check.counted_prompt += s.prompt.value();
-    least_extra = std::min(least_extra, s.prompt.value() - s.planned_in.value());
+    const double of_messages = known.per_message * std::max(s.messages.value_or(1) - 1, 0.0);
+    check.template_tokens += of_messages;
+    least_extra = std::min(least_extra, s.prompt.value() - s.planned_in.value() - of_messages);
     check.planned_output += s.planned_out.value();
     check.counted_output += s.completion.value();
     const double extra = s.completion.value() - s.planned_out.value();
@@ -103,8 +131,12 @@ TokenCheck check_tokens(const Measurements& measured) {
       ++(extra < 0 ? check.short_replies : check.long_replies);
     }
   }
-  if (counted > 0) check.fixed_overhead = std::max(least_extra, 0.0);
-  check.drift = ratio(check.counted_prompt - check.planned_prompt - counted * check.fixed_overhead,
+  if (counted == 0) return check;
+  // With prompts of one length, only the preflight can tell a template from another tokenizer.
+  if (run.chat_template) least_extra = std::min(least_extra, known.per_request + known.per_message);
+  check.fixed_overhead = std::max(least_extra, 0.0);
+  check.template_tokens += counted * check.fixed_overhead;
+  check.drift = ratio(check.counted_prompt - check.planned_prompt - check.template_tokens,
                       check.planned_prompt);
   return check;
 }
@@ -117,25 +149,25 @@ std::size_t idle_band(const Sample& sample) {
 }
 
 CacheCheck check_cache(const Measurements& measured) {
-  CacheCheck check;
-  double reusable = 0;
-  double prompt = 0;
+  // Requests that leave together can reach the server in another order, and hit each other.
+  constexpr double kMostOutOfOrder = 0.1;
+  const auto count = [&](const auto& holds) {
+    return static_cast<double>(std::ranges::count_if(measured.successes, holds));
+  };
+  CacheCheck check{.impossible =
+                       count(std::mem_fn(&Sample::impossible_hit)) >
+                       kMostOutOfOrder * count([](const Sample& s) { return s.cached.known(); })};
   for (const Sample& s : measured.successes) {
-    reusable += s.reusable.value_or(0);
-    prompt += s.input_tokens();
-    if (!measured.reports_cache(s)) continue;
-    // A server that counts fewer tokens than were planned cannot have reused more than it counts.
-    const double could = std::min(s.reusable.value_or(0), s.prompt.value());
+    if (!s.cached.known()) continue;
     for (Reuse* reuse :
          {&check.all, s.root ? &check.roots : &check.subagents, &check.by_idle[idle_band(s)]}) {
       ++reuse->requests;
       reuse->prompt += s.prompt.value();
-      reuse->reusable += could;
-      reuse->cached += s.cached.value_or(0);
-      reuse->recomputed += std::max(could - s.cached.value_or(0), 0.0);
+      reuse->reusable += check.ceiling(s);
+      reuse->cached += s.cached.value();
+      reuse->recomputed += std::max(check.ceiling(s) - s.cached.value(), 0.0);
     }
   }
-  check.reusable_share = ratio(std::min(reusable, prompt), prompt);
   return check;
 }
 
@@ -151,9 +183,10 @@ std::string failure_text(const FailureGroup& group, std::size_t limit) {
   return text;
 }
 
-Diagnostics diagnose(const Measurements& measured, const Headline& headline) {
+Diagnostics diagnose(const Measurements& measured, const RunInfo& run) {
   Diagnostics result{.connections = measured.connections,
-                     .tokens = check_tokens(measured),
+                     .batched_requests = measured.batched,
+                     .tokens = check_tokens(measured, run),
                      .cache = check_cache(measured)};
   for (const auto& [key, group] : measured.failures) result.failures.push_back(group);
   std::ranges::stable_sort(result.failures, std::greater{}, &FailureGroup::count);
@@ -166,13 +199,38 @@ Diagnostics diagnose(const Measurements& measured, const Headline& headline) {
       (measured.arrived[0].input_tokens + measured.arrived[1].input_tokens) / window.seconds(),
       (output[0] + output[1]) / window.seconds(),
       std::ranges::count_if(measured.successes,
-                            [&](const Sample& s) { return time_after(s, s.end_ms) > window.end; })};
+                            [&](const Sample& s) { return s.after(s.end_ms) > window.end; })};
   for (std::size_t half = 0; half < 2; ++half) {
     result.halves[half] = measure_half(measured, window, half == 1);
     result.halves[half].output_tokens_per_s = output[half] / (window.seconds() / 2);
   }
-  result.settled = has_settled(result.halves, headline);
+  result.stalls = measure_stalls(measured, window);
   return result;
+}
+
+// The difference of two halves is twice as uncertain as the whole, so chance explains up to the
+// width of the whole's interval.
+std::optional<bool> has_settled(const Measurements& measured, const Summary& summary) {
+  const auto& halves = summary.diagnostics.halves;
+  const Estimator estimate{measured, summary.run.seed};
+  const auto p90 = [&](Timing timing) {
+    return estimate.steady_quantile(
+        [=](const Sample& s) { return s.ok() ? s.ms(timing) : kUnknown; }, 0.9);
+  };
+  constexpr double kNegligible = 0.1;
+  std::optional<bool> settled;
+  const auto check = [&](std::optional<double> WindowHalf::*member, const Figure& whole) {
+    const auto& first = halves[0].*member;
+    const auto& second = halves[1].*member;
+    if (!first || !second || !whole.interval) return;
+    const double allowed =
+        std::max(whole.interval->high - whole.interval->low, kNegligible * *whole.value);
+    settled = settled.value_or(true) && std::abs(*first - *second) <= allowed;
+  };
+  check(&WindowHalf::interactivity_p90, as_speed(p90(Timing::itl)));
+  check(&WindowHalf::ttft_p90_ms, p90(Timing::ttft));
+  check(&WindowHalf::output_tokens_per_s, summary.headline.output_tokens_per_s);
+  return settled;
 }
 
 }  // namespace reprise

@@ -1,13 +1,14 @@
 // What stands beside the headline figures and says how far to trust them.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
 #include <string_view>
 #include <vector>
 
-#include "base/reply.hpp"
+#include "metrics/records/sample.hpp"
 
 namespace reprise {
 
@@ -50,12 +51,23 @@ struct WindowHalf {
   std::optional<double> output_tokens_per_s;  // By arrival.
 };
 
+// Requests that had had no token for far longer than any success waited, when they were ended.
+struct Stalls {
+  std::int64_t requests = 0;
+  double longest_s = 0;
+  std::int64_t lost_lanes = 0;  // For over half of the window.
+  double lost_share = 0;        // Of the time of all lanes in the window.
+};
+
 // Planned against counted tokens, over the successes whose usage the server reported.
 struct TokenCheck {
-  std::int64_t estimated_requests = 0;  // Successes without usage.
+  std::int64_t estimated_requests = 0;   // Successes without usage.
+  std::int64_t miscounted_requests = 0;  // With a count that cannot be true.
   double planned_prompt = 0;
   double counted_prompt = 0;
   double fixed_overhead = 0;    // What the chat template and the marker add to every prompt.
+  double template_tokens = 0;   // Those of all prompts, with what it adds to each message.
+  double truncated_tokens = 0;  // Missing from prompts that came out far too short.
   std::optional<double> drift;  // The remaining difference, as a share of the plan.
   double planned_output = 0;
   double counted_output = 0;
@@ -68,7 +80,7 @@ struct TokenCheck {
 struct Reuse {
   std::int64_t requests = 0;
   double prompt = 0;
-  double reusable = 0;  // What an unlimited cache would have held in this run.
+  double reusable = 0;  // The ceiling.
   double cached = 0;
   double recomputed = 0;  // Reusable but not cached, request by request.
 };
@@ -86,7 +98,13 @@ inline constexpr std::array<IdleBand, 6> kIdleBands{{{"first request", 0},
                                                      {"5 min or more", 1e300}}};
 
 struct CacheCheck {
-  std::optional<double> reusable_share;  // Of all prompt tokens, reported hits or not.
+  // The most that an unlimited cache would have hit of this prompt. A server can hit a little that
+  // no plan shows, such as its chat template or a part of a block, and that counts too.
+  double ceiling(const Sample& sample) const {
+    return std::max(sample.reusable_tokens(), impossible ? 0 : sample.cached.value_or(0));
+  }
+
+  bool impossible = false;  // The server's counts are not those of a prefix cache.
   Reuse all;
   Reuse roots;
   Reuse subagents;  // Side chains too.
@@ -100,6 +118,8 @@ struct Diagnostics {
   std::optional<ArrivalRates> arrivals;
   std::array<WindowHalf, 2> halves;
   std::optional<bool> settled;  // Absent with too few samples to tell.
+  Stalls stalls;
+  std::int64_t batched_requests = 0;  // Successes that say nothing of gaps between events.
   TokenCheck tokens;
   CacheCheck cache;
 };

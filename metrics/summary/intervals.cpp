@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "base/random.hpp"
@@ -12,11 +13,13 @@ namespace reprise {
 namespace {
 
 // What turns the standard error of `n` values, computed by dividing by n, into a 95% margin.
-double margin_factor(double n) {
-  return boost::math::quantile(boost::math::students_t{n - 1}, 0.975) * std::sqrt(n / (n - 1));
-}
+double margin_factor(double n) { return student_quantile(n - 1, 0.975) * std::sqrt(n / (n - 1)); }
 
 }  // namespace
+
+double student_quantile(double freedom, double chance) {
+  return boost::math::quantile(boost::math::students_t{freedom}, chance);
+}
 
 double bootstrap_margin(std::span<const RatioTerms> units, std::uint64_t seed) {
   constexpr int kDraws = 400;
@@ -46,6 +49,28 @@ double bootstrap_margin(std::span<const RatioTerms> units, std::uint64_t seed) {
   // Kish's effective number: as many equal units would tell as much.
   const double effective_units = std::max(whole * whole / squares, 3.0);
   return describe(ratios).deviation * margin_factor(effective_units);
+}
+
+double persistence(std::span<const double> series) {
+  if (series.size() < 3) return 0;
+  const auto n = static_cast<double>(series.size());
+  const double mean = std::accumulate(series.begin(), series.end(), 0.0) / n;
+  double squares = 0;
+  double steps = 0;
+  for (std::size_t i = 0; i < series.size(); ++i) {
+    squares += std::pow(series[i] - mean, 2);
+    if (i > 0) steps += std::pow(series[i] - series[i - 1], 2);
+  }
+  // Von Neumann's ratio, with Kendall's correction for the mean having come from the same values.
+  const double seen = 1 - ratio(steps, 2 * squares).value_or(1);
+  return std::clamp(seen + (1 + 3 * seen) / n, 0.0, 0.9);
+}
+
+double drifting_margin(std::span<const double> series, double persistence) {
+  const Figure mean = mean_with_interval(series);
+  if (series.size() < 3 || !mean.interval) return 0;
+  return (mean.interval->high - mean.interval->low) / 2 *
+         std::sqrt((1 + persistence) / (1 - persistence));
 }
 
 Figure mean_with_interval(std::span<const double> values) {

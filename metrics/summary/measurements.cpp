@@ -45,20 +45,27 @@ std::int64_t count_plays(const std::deque<Sample>& samples) {
 
 }  // namespace
 
-Measurements::Measurements(const Path& folder, const RunInfo& run) {
+Measurements::Measurements(const Path& folder, const RunInfo& run,
+                           const std::function<void(const Record&, const Sample&)>& also) {
   counts.lanes = std::max<std::size_t>(run.concurrency, 1);
   const Path records = folder / kRecordsFile;
   std::error_code ignored;
   if (!run.profiling_start && !std::filesystem::exists(records, ignored)) return;
   window = find_window(records, run);
-  cut = read_records(records, [this](const Record& record) { add(record); }).cut;
+  read = read_samples(folder, [&](const Record& record, const Sample& sample) {
+    add(record, sample);
+    if (also) also(record, sample);
+  });
   counts.plays = count_plays(successes);
 }
 
-void Measurements::add(const Record& record) {
+bool Measurements::stalled(const Sample& sample) const {
+  return !sample.ok() && sample.final_silence_ms() > std::max(2 * longest_wait_ms, 1000.0);
+}
+
+void Measurements::add(const Record& record, const Sample& sample) {
   const Reply& reply = record.reply;
-  const Sample sample{record};
-  if (reply.usage.cached && reply.outcome == Outcome::ok) urls_reporting_cache.insert(sample.url);
+  numbered = std::max(numbered, record.number + 1);
   if (reply.connected) {
     ++connections.opened;
     connections.connecting_ms += to_ms(*reply.connected - reply.start);
@@ -73,16 +80,25 @@ void Measurements::add(const Record& record) {
 
   if (record.phase == Phase::warmup) {
     ++counts.warmup;
-  } else if (reply.outcome == Outcome::ok) {
+    return;
+  }
+  last_token = std::max(last_token, reply.last_token);
+  if (sample.ok()) {
     ++counts.successes;
     successes.push_back(sample);
-    gaps.add(reply.gaps_us);
+    longest_wait_ms =
+        std::max({longest_wait_ms, sample.first_token_ms, sample.longest_gap_us.value() / 1000});
+    if (reply.batched) {
+      ++batched;
+    } else {
+      gaps.add(reply.gaps_us);
+    }
     content_events += std::ssize(reply.gaps_us) + 1;
   } else {
     ++(is_error(reply.outcome)              ? counts.errors
        : reply.outcome == Outcome::overflow ? counts.overflows
                                             : counts.cancelled);
-    unsuccessful.emplace_back(reply.start, reply.end);
+    unsuccessful.push_back(sample);
   }
 }
 

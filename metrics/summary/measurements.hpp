@@ -6,11 +6,10 @@
 #include <cmath>
 #include <deque>
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
-#include "metrics/records/sample.hpp"
+#include "metrics/records/sample_reader.hpp"
 #include "metrics/summary/summary.hpp"
 
 namespace reprise {
@@ -33,12 +32,12 @@ struct Arrived {
 };
 
 struct Measurements {
-  Measurements(const Path& folder, const RunInfo& run);
+  // `also` sees every record.
+  Measurements(const Path& folder, const RunInfo& run,
+               const std::function<void(const Record&, const Sample&)>& also = {});
 
-  // Some servers leave the count out when it is 0, so one reply with a count speaks for them all.
-  bool reports_cache(const Sample& sample) const {
-    return sample.prompt.known() && urls_reporting_cache.contains(sample.url);
-  }
+  // Whether it had had no token for far longer than any success had to wait for one.
+  bool stalled(const Sample& sample) const;
 
   // The finite values of `of` over the successes, ascending.
   template <class Of>
@@ -53,37 +52,32 @@ struct Measurements {
   }
 
   std::optional<Window> window;  // Absent if profiling never began.
-  bool cut = false;              // The last line was unfinished.
+  RecordsRead read;
+  std::uint64_t numbered = 0;  // One more than the highest number of a request.
   RequestCounts counts;
-  std::deque<Sample> successes;                    // Of the profiling phase. Growing copies none.
-  std::deque<std::pair<Time, Time>> unsuccessful;  // When the other requests were in flight.
+  std::deque<Sample> successes;     // Of the profiling phase. Growing copies none.
+  std::deque<Sample> unsuccessful;  // Its other requests.
+  std::optional<Time> last_token;   // Of any of them.
+  double longest_wait_ms = 0;       // Of a success, for its first token or its next.
+  std::int64_t batched = 0;         // Successes whose gaps are not in the pool.
   GapPool gaps;
   std::int64_t content_events = 0;  // Of the successes.
   std::array<Arrived, 2> arrived;
-  std::set<std::size_t> urls_reporting_cache;
   std::map<std::string, FailureGroup> failures;
   Connections connections;
 
  private:
-  void add(const Record& record);
+  void add(const Record& record, const Sample& sample);
   void add_failure(const Record& record);
   void add_arrivals(const Record& record, const Sample& sample);
 };
 
 // The parts of a summary, in the order in which they depend on each other.
-Headline measure_headline(const Measurements& measured, const RunInfo& run);
-Diagnostics diagnose(const Measurements& measured, const Headline& headline);
-// Fills in the reasons, the warnings and whether the client was the limit.
-void judge(const Measurements& measured, Summary& summary);
-
-// Full-response ITL as InferenceX takes it, positive values only; by our estimate without usage.
-inline double full_response_itl_ms(const Sample& s) {
-  const double decode_ms = s.end_ms - s.first_token_ms;
-  return s.output_tokens() >= 2 && decode_ms > 0 ? decode_ms / (s.output_tokens() - 1) : kUnknown;
-}
-
-inline Time time_after(const Sample& sample, double ms) {
-  return sample.start + from_seconds(std::isfinite(ms) ? ms / 1000 : 0);
-}
+Diagnostics diagnose(const Measurements& measured, const RunInfo& run);
+Headline measure_headline(const Measurements& measured, const Summary& summary);
+std::optional<bool> has_settled(const Measurements& measured, const Summary& summary);
+std::vector<InvalidReason> invalid_reasons(const Measurements& measured, const Summary& summary);
+// Also says whether the client was the limit.
+void add_warnings(const Measurements& measured, Summary& summary);
 
 }  // namespace reprise

@@ -90,6 +90,7 @@ std::string repeats_screen(const Repeats& repeats) {
                                        simulated ? "simulated run" : "run");
   std::vector<std::vector<std::string>> rows{{title, "mean", "95% interval across runs"}};
   for (const HeadlineField& field : kHeadlineFields) {
+    if (field.figure == &Headline::ideal_cache_hit) continue;  // It would read as a second ceiling.
     rows.push_back(figure_row(field.label, repeats.headline.*field.figure, field.share));
   }
   std::string out = text_table(rows);

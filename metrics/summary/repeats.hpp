@@ -12,8 +12,7 @@ struct Repeats {
   struct Run {
     Path folder;
     Summary summary;
-    // A run that failed or was cut short measured something else, and is left out of the means.
-    bool counts() const { return summary.exit_status() == 0; }
+    bool counts() const { return summary.usable(); }  // In the means.
   };
 
   std::vector<Run> runs;

@@ -9,7 +9,7 @@
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "base/wording.hpp"
-#include "metrics/records/record_writer.hpp"
+#include "metrics/records/sample_reader.hpp"
 #include "metrics/summary/run_series.hpp"
 
 namespace reprise {
@@ -22,23 +22,13 @@ constexpr std::size_t kMostServerPoints = 300;
 struct ChartedLatency {
   const char* metric;
   const char* title;
-  std::optional<Duration> (*of)(const Reply&);
+  Timing timing;
 };
 
 const ChartedLatency kChartedLatencies[] = {
-    {"time_to_first_token", "Time to first token",
-     [](const Reply& r) {
-       return r.first_token ? std::optional{*r.first_token - r.start} : std::nullopt;
-     }},
-    {"full_response_inter_token_latency", "Time per output token",
-     [](const Reply& r) -> std::optional<Duration> {
-       if (!r.first_token || r.usage.completion < Tokens{2}) return std::nullopt;
-       return (r.end - *r.first_token) / (r.usage.completion->n - 1);
-     }},
-    {"request_latency", "Request latency",
-     [](const Reply& r) {
-       return r.last_token ? std::optional{*r.last_token - r.start} : std::nullopt;
-     }},
+    {"time_to_first_token", "Time to first token", Timing::ttft},
+    {kItlMetric, "Time per output token", Timing::itl},
+    {"request_latency", "Request latency", Timing::latency},
 };
 
 struct RunDrawing {
@@ -47,14 +37,12 @@ struct RunDrawing {
   page::LaneTimeline lanes;
   std::map<const ChartedLatency*, page::Histogram> histograms;
 
-  void add(const Record& record) {
-    const Reply& reply = record.reply;
-    series.add(record);
-    lanes.add(record);
-    if (reply.outcome == Outcome::ok && record.phase == Phase::profiling) {
-      for (auto& [latency, histogram] : histograms) {
-        if (const auto value = latency->of(reply)) histogram.add(to_ms(*value));
-      }
+  void add(const Record& record, const Sample& sample, const CacheCheck& cache) {
+    series.add(sample, cache);
+    lanes.add(record, sample);
+    if (!sample.ok() || record.phase != Phase::profiling) return;
+    for (auto& [latency, histogram] : histograms) {
+      if (const double ms = sample.ms(latency->timing); std::isfinite(ms)) histogram.add(ms);
     }
   }
 };
@@ -70,23 +58,26 @@ std::vector<page::Band> phase_bands(const RunInfo& run, Time end_of_run) {
   return bands;
 }
 
-RunDrawing draw_records(const Path& file, const Summary& summary) {
+RunDrawing draw_records(const Path& folder, const Summary& summary) {
   Time end = summary.run.profiling_end.value_or(Time{});
   if (!summary.run.profiling_end) {
-    read_records(file, [&](const Record& record) { end = std::max(end, record.reply.end); });
+    read_records(folder / kRecordsFile,
+                 [&](const Record& record) { end = std::max(end, record.reply.end); });
   }
   RunDrawing drawing{page::RunSeries{end}, phase_bands(summary.run, end)};
   for (const ChartedLatency& latency : kChartedLatencies) {
     if (const auto* known = summary.metric(latency.metric))
       drawing.histograms.emplace(&latency, *known);
   }
-  read_records(file, [&](const Record& record) { drawing.add(record); });
+  read_samples(folder, [&](const Record& record, const Sample& sample) {
+    drawing.add(record, sample, summary.diagnostics.cache);
+  });
   return drawing;
 }
 
 std::string run_answer(const Summary& s) {
   const Headline& h = s.headline;
-  const std::string state = s.partial() ? "Partial run. " : "";
+  const std::string state = s.partial() ? "Partial run. " : s.usable() ? "" : "Not valid. ";
   if (s.counts.successes == 0) return state + "No request of the profiling phase succeeded.";
   std::string out = fmt::format("{}{} succeeded", state, count_text(s.counts.successes, "request"));
   if (s.counts.errors > 0) {
@@ -115,12 +106,12 @@ std::vector<page::Figure> run_figures(const Summary& s) {
   };
   const Headline& h = s.headline;
   add("P90 interactivity", h.interactivity_p90, "tokens/s per user");
+  add("P90 E2E interactivity", h.e2e_interactivity_p90, "tokens/s per user");
   add("All tokens, cached too", h.total_tokens_per_s,
       s.run.chips > 0 ? "tokens/s per chip" : "tokens/s", 1.0 / std::max(1, s.run.chips));
   add("Output", h.output_tokens_per_s, "tokens/s");
   add("P90 time to first token", h.ttft_p90_ms, "ms");
-  add("Cache hits", h.cache_hit.value ? h.cache_hit : Figure{s.server.cache_hit}, "% of prompts",
-      100);
+  add("Cache hits", s.cache_hit(), "% of prompts", 100);
   add("Acceptance length", {s.server.acceptance_length}, "tokens per step");
   return out;
 }
@@ -161,12 +152,12 @@ void add_time_charts(page::Page& out, const RunDrawing& drawing, const Summary& 
         {{"This run", line, series.ratio(&RunStep::in_flight_s)},
          {"Before their first token", line, series.ratio(&RunStep::waiting_s)},
          {"Queued in the server", dashes, server(&ServerSlice::waiting)}});
-  chart("Cache hits", "The gap to an unlimited cache is work done twice.",
+  chart("Cache hits", "The ceiling is an unlimited cache's. The gap to it is work done twice.",
         {"Of prompt tokens", "%", false, 100},
         {{"This run", line,
           series.ratio(&RunStep::cached_tokens, &RunStep::reported_prompt_tokens, 100)},
-         {"Unlimited cache", dashes,
-          series.ratio(&RunStep::reusable_tokens, &RunStep::planned_tokens, 100)},
+         {"Ceiling", dashes,
+          series.ratio(&RunStep::ceiling_tokens, &RunStep::ceiling_prompt_tokens, 100)},
          {"Server's counters", line,
           s.headline.cache_hit.value ? std::vector<page::Point>{}
                                      : server(&ServerSlice::cache_hit, 100)}});
@@ -219,7 +210,7 @@ page::Table run_settings_table(const RunInfo& run) {
 }  // namespace
 
 Path write_run_page(const Path& folder, const Summary& summary) {
-  const RunDrawing drawing = draw_records(folder / kRecordsFile, summary);
+  const RunDrawing drawing = draw_records(folder, summary);
   page::Page out{"Run of " + summary.run.corpus_name, run_answer(summary), summary.run.simulated,
                  summary.warnings, run_figures(summary)};
   for (const InvalidReason& reason : summary.invalid_reasons) {

@@ -27,26 +27,22 @@ double seconds_at(Time time) { return to_seconds(time.time_since_epoch()); }
 enum SpanKindIndex : std::size_t { hit, partial_hit, miss, new_prompt, unreported, failure, cut };
 
 // A miss is a failure to reuse what an unlimited cache held. A new prompt is not one.
-SpanKindIndex kind_of(const Record& record) {
-  if (record.reply.outcome == Outcome::cancelled) return cut;
-  if (record.reply.outcome != Outcome::ok) return failure;
-  if (!record.reply.usage.cached) return unreported;
-  if (record.reusable.n == 0) return new_prompt;
-  const double share =
-      static_cast<double>(record.reply.usage.cached->n) / static_cast<double>(record.reusable.n);
+SpanKindIndex kind_of(const Sample& sample) {
+  if (!sample.ok()) return sample.outcome == Outcome::cancelled ? cut : failure;
+  if (!sample.cached.known()) return unreported;
+  if (sample.reusable_tokens() == 0) return new_prompt;
+  const double share = sample.cached.value() / sample.reusable_tokens();
   return share >= 0.9 ? hit : share >= 0.5 ? partial_hit : miss;
 }
 
-std::string span_note(const Record& record) {
-  const Reply& reply = record.reply;
-  std::string note =
+std::string span_note(const Record& record, const Sample& sample) {
+  const std::string turn =
       fmt::format("{} turn {}: ", printable(record.conversation_id, 32), record.turn);
-  if (reply.outcome != Outcome::ok) return note + printable(reply.failure.type, 32);
-  if (reply.usage.prompt) note += fmt::format("{} in, ", reply.usage.prompt->n);
-  if (reply.usage.cached) note += fmt::format("{} cached, ", reply.usage.cached->n);
-  if (reply.usage.completion) note += fmt::format("{} out, ", reply.usage.completion->n);
-  return note + "TTFT " + figure_text(to_ms(reply.first_token.value_or(reply.end) - reply.start)) +
-         " ms";
+  if (!sample.ok()) return turn + printable(record.reply.failure.type, 32);
+  return fmt::format("{}{}{} in, {}{} out, TTFT {} ms", turn, sample.estimated() ? "about " : "",
+                     sample.input_tokens(),
+                     sample.cached.known() ? fmt::format("{} cached, ", sample.cached.value()) : "",
+                     sample.output_tokens(), figure_text(sample.ms(Timing::ttft)));
 }
 
 }  // namespace
@@ -71,25 +67,25 @@ void RunSeries::spread(double Step::*sum, double amount, Time from, Time to) {
   last->*sum += left;
 }
 
-void RunSeries::add(const Record& record) {
-  const Reply& reply = record.reply;
-  const Time first = reply.first_token.value_or(reply.end);
-  spread(&Step::in_flight_s, to_seconds(reply.end - reply.start), reply.start, reply.end);
-  spread(&Step::waiting_s, to_seconds(first - reply.start), reply.start, first);
-  if (reply.outcome != Outcome::ok) return;
-  const auto count = [](const std::optional<Tokens>& tokens) {
-    return static_cast<double>(tokens.value_or(Tokens{}).n);
-  };
-  spread(&Step::output_tokens, count(reply.usage.completion), first,
-         reply.last_token.value_or(first));
+void RunSeries::add(const Sample& sample, const CacheCheck& cache) {
+  const double ttft_ms = sample.ms(Timing::ttft);
+  const Time first = sample.after(ttft_ms);
+  spread(&Step::in_flight_s, sample.end_ms / 1000, sample.start, sample.after(sample.end_ms));
+  spread(&Step::waiting_s, to_seconds(first - sample.start), sample.start, first);
+  if (!sample.ok()) return;
+  spread(&Step::output_tokens, sample.output_tokens(), first, sample.after(sample.last_token_ms));
   Step& step = step_at(first);
-  step.prompt_tokens += count(reply.usage.prompt);
-  if (reply.usage.cached) step.reported_prompt_tokens += count(reply.usage.prompt);
-  step.cached_tokens += count(reply.usage.cached);
-  step.planned_tokens += count(record.planned_in);
-  step.reusable_tokens += count(record.reusable);
+  step.prompt_tokens += sample.input_tokens();
+  if (sample.cached.known()) {
+    step.reported_prompt_tokens += sample.prompt.value();
+    step.cached_tokens += sample.cached.value();
+  }
+  if (sample.cached.known() || cache.all.requests == 0) {
+    step.ceiling_prompt_tokens += sample.input_tokens();
+    step.ceiling_tokens += cache.ceiling(sample);
+  }
   step.first_tokens += 1;
-  step.ttft_s += to_seconds(first - reply.start);
+  step.ttft_s += to_seconds(first - sample.start);
 }
 
 std::vector<Point> RunSeries::ratio(double Step::*sum, double Step::*per, double scale) const {
@@ -138,12 +134,12 @@ Chart Histogram::chart(const std::string& title, const std::string& unit) const 
   return chart;
 }
 
-void LaneTimeline::add(const Record& record) {
+void LaneTimeline::add(const Record& record, const Sample& sample) {
   ++seen_;
   if (record.lane >= kTimelineLanes || requests_.size() >= kTimelineSpans) return;
   if (note_bytes_ > kTimelineNoteBytes) return;
-  const Span span{0, seconds_at(record.reply.start), seconds_at(record.reply.end), kind_of(record),
-                  span_note(record)};
+  const Span span{0, seconds_at(record.reply.start), seconds_at(record.reply.end), kind_of(sample),
+                  span_note(record, sample)};
   note_bytes_ += span.note.size();
   requests_.push_back({record.lane, record.agent_depth > 0, span});
 }

@@ -7,7 +7,7 @@
 
 #include "base/statistics.hpp"
 #include "metrics/page/page.hpp"
-#include "metrics/records/record.hpp"
+#include "metrics/summary/diagnostics.hpp"
 
 namespace reprise::page {
 
@@ -15,15 +15,15 @@ namespace reprise::page {
 class RunSeries {
  public:
   explicit RunSeries(Time end);
-  void add(const Record& record);
+  void add(const Sample& sample, const CacheCheck& cache);
 
   struct Step {
     double prompt_tokens = 0;           // Credited at the first token.
     double output_tokens = 0;           // Spread from the first token to the last.
     double reported_prompt_tokens = 0;  // Of replies that report their cached tokens.
     double cached_tokens = 0;
-    double planned_tokens = 0;
-    double reusable_tokens = 0;
+    double ceiling_prompt_tokens = 0;  // The same, or of all replies if none reports them.
+    double ceiling_tokens = 0;
     double waiting_s = 0;  // Request-seconds before the first token.
     double in_flight_s = 0;
     double first_tokens = 0;
@@ -59,7 +59,7 @@ class Histogram {
 // The first requests of the first lanes.
 class LaneTimeline {
  public:
-  void add(const Record& record);
+  void add(const Record& record, const Sample& sample);
   Timeline timeline() const;
 
  private:

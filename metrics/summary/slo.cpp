@@ -5,32 +5,39 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
-#include <map>
 
 #include "base/error.hpp"
 #include "base/quantity.hpp"
 #include "base/text.hpp"
-#include "metrics/records/record_writer.hpp"
+#include "metrics/records/record_fields.hpp"
+#include "metrics/summary/estimator.hpp"
+#include "metrics/summary/uncertainty.hpp"
 
 namespace reprise {
 namespace {
 
 const char* const kSloExample =
     "Write it in quotes, like 'p90_interactivity>=50,p90_ttft<=2s'. The names are error_rate, and "
-    "p50_, p75_, p90_, p95_ or p99_ before interactivity, ttft, itl or latency.";
+    "p50_, p75_, p90_, p95_ or p99_ before interactivity, e2e_interactivity, ttft, itl or latency.";
 
 SloLimit limit_named(const std::string& name) {
-  if (name == "error_rate") return {name, Limited::error_rate};
-  const std::map<std::string, Limited> quantities{{"interactivity", Limited::interactivity},
-                                                  {"intvty", Limited::interactivity},
-                                                  {"ttft", Limited::ttft},
-                                                  {"itl", Limited::itl},
-                                                  {"tpot", Limited::itl},
-                                                  {"latency", Limited::latency},
-                                                  {"e2el", Limited::latency}};
+  if (name == "error_rate") return {name};
+  const SloLimit kinds[] = {{"interactivity", Timing::itl, true},
+                            {"intvty", Timing::itl, true},
+                            {"e2e_interactivity", Timing::latency_per_token, true},
+                            {"e2e_norm_intvty", Timing::latency_per_token, true},
+                            {"ttft", Timing::ttft},
+                            {"itl", Timing::itl},
+                            {"tpot", Timing::itl},
+                            {"latency", Timing::latency},
+                            {"e2el", Timing::latency}};
   for (const int percent : {50, 75, 90, 95, 99}) {
-    for (const auto& [word, quantity] : quantities) {
-      if (name == fmt::format("p{}_{}", percent, word)) return {name, quantity, percent};
+    for (const SloLimit& kind : kinds) {
+      // The second is the order of the summary's JSON.
+      if (name == fmt::format("p{}_{}", percent, kind.name) ||
+          name == fmt::format("{}_p{}", kind.name, percent)) {
+        return {name, kind.timing, kind.speed, percent};
+      }
     }
   }
   throw InputError{fmt::format("\"{}\" is not a name that can be limited", printable(name)),
@@ -43,13 +50,13 @@ SloLimit parse_limit(const std::string& typed) {
     throw InputError{fmt::format("\"{}\" has no <= or >=", printable(typed)), kSloExample};
   }
   SloLimit limit = limit_named(lower_case(trimmed(typed.substr(0, sign))));
-  const bool is_speed = limit.quantity == Limited::interactivity;
+  const bool is_speed = limit.speed;
   if ((typed[sign] == '>') != is_speed) {
     throw InputError{limit.name + " is limited the wrong way round",
                      fmt::format("Write {}{}.", limit.name, is_speed ? ">=" : "<=")};
   }
   const std::string value{trimmed(typed.substr(sign + (typed[sign + 1] == '=' ? 2 : 1)))};
-  if (limit.quantity == Limited::error_rate) {
+  if (!limit.timing) {
     limit.bound = parse_fraction(value);
     return limit;
   }
@@ -61,52 +68,66 @@ SloLimit parse_limit(const std::string& typed) {
   return limit;
 }
 
-// Only the headline figures have intervals.
-const Figure* headline_figure(const SloLimit& limit, const Headline& h) {
-  const std::map<std::pair<Limited, int>, const Figure*> figures{
-      {{Limited::interactivity, 50}, &h.interactivity_p50},
-      {{Limited::interactivity, 75}, &h.interactivity_p75},
-      {{Limited::interactivity, 90}, &h.interactivity_p90},
-      {{Limited::ttft, 50}, &h.ttft_p50_ms},
-      {{Limited::ttft, 90}, &h.ttft_p90_ms},
-      {{Limited::ttft, 99}, &h.ttft_p99_ms},
-      {{Limited::latency, 50}, &h.latency_p50_ms},
-      {{Limited::latency, 90}, &h.latency_p90_ms}};
-  const auto found = figures.find({limit.quantity, limit.percent});
-  return found == figures.end() ? nullptr : found->second;
+// A request's time in the terms of a limit, in ms. Unknown if it does not count against the limit.
+class LimitedTime {
+ public:
+  LimitedTime(const SloLimit& limit, Timing timing, const Measurements& measured,
+              const RunInfo& run)
+      : measured_{&measured},
+        timing_{timing},
+        bound_ms_{limit.speed ? 1000 / limit.bound : limit.bound},
+        // Or a server could pass by letting arrivals pile up before its lanes.
+        from_due_{run.open_loop()} {}
+
+  double operator()(const Sample& sample) const {
+    double ms = sample.ms(timing_, from_due_);
+    if (sample.ok()) return ms;
+    // The token that a stalled request waits for has already taken this long.
+    const bool per_token = timing_ == Timing::itl || timing_ == Timing::latency_per_token;
+    if (per_token && measured_->stalled(sample)) ms = sample.final_silence_ms();
+    return ms > bound_ms_ ? ms : kUnknown;
+  }
+
+  bool broken_by(const Sample& sample) const { return (*this)(sample) > bound_ms_; }
+
+ private:
+  const Measurements* measured_;
+  Timing timing_;
+  double bound_ms_;
+  bool from_due_;
+};
+
+Goodput measure_goodput(const std::vector<LimitedTime>& limits, const Measurements& measured) {
+  if (measured.successes.empty() || !measured.window) return {};
+  const auto broke_one = [&](const Sample& sample) {
+    return std::ranges::any_of(limits,
+                               [&](const LimitedTime& limit) { return limit.broken_by(sample); });
+  };
+  double good = 0;
+  double tokens = 0;
+  for (const Sample& sample : measured.successes) {
+    if (broke_one(sample)) continue;
+    good += 1;
+    tokens += sample.output_tokens();
+  }
+  const std::int64_t judged = measured.counts.successes +
+                              std::ranges::count_if(measured.unsuccessful, [&](const Sample& s) {
+                                return is_error(s.outcome) || broke_one(s);
+                              });
+  const double seconds = to_seconds(measured.window->drained - measured.window->start);
+  return {good / static_cast<double>(judged), good / seconds, tokens / seconds};
 }
 
 }  // namespace
 
-const char* SloLimit::unit() const {
-  if (quantity == Limited::error_rate) return "%";
-  return quantity == Limited::interactivity ? "tokens/s" : "ms";
-}
+const char* SloLimit::unit() const { return !timing ? "%" : speed ? "tokens/s" : "ms"; }
 
 std::string SloLimit::text() const {
-  return fmt::format("{} {} {:g} {}", name, quantity == Limited::interactivity ? ">=" : "<=", bound,
-                     unit());
-}
-
-Figure SloLimit::measure(const Summary& summary) const {
-  if (quantity == Limited::error_rate) {
-    const auto ended = static_cast<double>(summary.counts.successes + summary.counts.errors);
-    return ended > 0 ? Figure{100 * static_cast<double>(summary.counts.errors) / ended} : Figure{};
-  }
-  const bool per_token = quantity == Limited::itl || quantity == Limited::interactivity;
-  // Or a server could pass by letting arrivals pile up before its lanes.
-  const bool from_due = !per_token && summary.run.open_loop();
-  const Figure* headline = headline_figure(*this, summary.headline);
-  if (headline != nullptr && !from_due) return *headline;
-  std::string name = quantity == Limited::ttft ? "time_to_first_token" : "request_latency";
-  if (from_due) name += "_from_due";
-  const Distribution* ms = summary.metric(per_token ? "full_response_inter_token_latency" : name);
-  if (ms == nullptr) return {};
-  return {quantity == Limited::interactivity ? 1000 / ms->p(percent) : ms->p(percent)};
+  return fmt::format("{} {} {:g} {}", name, speed ? ">=" : "<=", bound, unit());
 }
 
 double SloLimit::load(double value) const {
-  if (quantity == Limited::interactivity) return bound / value;
+  if (speed) return bound / value;
   return value == 0 ? 0 : value / bound;
 }
 
@@ -115,27 +136,28 @@ Slo parse_slo(std::string_view typed) {
   bool limits_errors = false;
   for (const std::string& part : split(typed, ',')) {
     SloLimit& limit = slo.limits.emplace_back(parse_limit(part));
-    if (limit.quantity != Limited::error_rate) continue;
+    if (limit.timing) continue;
     limit.bound *= 100;
     limits_errors = true;
   }
   // Failed requests have no latency, so without this a server could pass by refusing its load.
-  if (!limits_errors) slo.limits.push_back({"error_rate", Limited::error_rate, 0, 1});
+  if (!limits_errors) slo.limits.push_back({.name = "error_rate", .bound = 1});
   return slo;
 }
 
-Judgement judge_run(const Slo& slo, const Summary& summary) {
-  Judgement j{.failed = summary.exit_status() != 0};
+Judgement judge_figures(const Slo& slo, std::vector<Figure> figures, bool usable) {
+  Judgement j{.figures = std::move(figures), .failed = !usable};
+  j.unfinished.resize(slo.limits.size());
   bool may_miss = j.failed;
   bool may_meet = !j.failed;
   for (const SloLimit& limit : slo.limits) {
-    const Figure figure = limit.measure(summary);
+    const Figure& figure = j.figures[j.loads.size()];
     const double load = figure.value ? limit.load(*figure.value) : HUGE_VAL;
     const double one_end = figure.interval ? limit.load(figure.interval->low) : load;
     const double other_end = figure.interval ? limit.load(figure.interval->high) : load;
     may_miss = may_miss || std::max({load, one_end, other_end}) > 1;
     may_meet = may_meet && std::min({load, one_end, other_end}) <= 1;
-    if (!figure.interval && limit.quantity != Limited::error_rate) j.has_intervals = false;
+    if (!figure.interval && limit.timing) j.has_intervals = false;
     j.loads.push_back(load);
     if (load > j.loads[j.tightest]) j.tightest = j.loads.size() - 1;
   }
@@ -144,43 +166,67 @@ Judgement judge_run(const Slo& slo, const Summary& summary) {
   return j;
 }
 
-bool keeps_bounds(const Slo& slo, const Reply& reply, Time since) {
-  if (reply.outcome != Outcome::ok || !reply.first_token) return false;
-  const auto gaps = static_cast<double>(reply.usage.completion.value_or(Tokens{}).n - 1);
-  // A reply of one token has no speed to fall short in.
-  const double itl_ms = gaps > 0 ? to_ms(reply.end - *reply.first_token) / gaps : 0;
-  return std::all_of(slo.limits.begin(), slo.limits.end(), [&](const SloLimit& limit) {
-    switch (limit.quantity) {
-      case Limited::interactivity:
-        return itl_ms * limit.bound <= 1000;
-      case Limited::itl:
-        return itl_ms <= limit.bound;
-      case Limited::ttft:
-        return to_ms(*reply.first_token - since) <= limit.bound;
-      case Limited::latency:
-        return to_ms(reply.last_token.value_or(reply.end) - since) <= limit.bound;
-      case Limited::error_rate:
-        break;
+Judgement judge_run(const Slo& slo, const Summary& summary, const Path& folder) {
+  if (slo.limits.empty()) return judge_figures(slo, {}, summary.usable());
+  const Measurements measured{folder, summary.run};
+  const Estimator estimate{measured, summary.run.seed};
+  std::vector<LimitedTime> times;
+  std::vector<Figure> figures;
+  std::vector<std::int64_t> unfinished;
+  for (const SloLimit& limit : slo.limits) {
+    if (!limit.timing) {
+      const auto errors = static_cast<double>(summary.counts.errors);
+      figures.push_back(
+          {ratio(100 * errors, errors + static_cast<double>(summary.counts.successes))});
+      unfinished.push_back(0);
+      continue;
     }
-    return true;
-  });
+    const LimitedTime& time = times.emplace_back(limit, *limit.timing, measured, summary.run);
+    const Figure ms = estimate.quantiles(time, {limit.percent / 100.0})[0];
+    figures.push_back(limit.speed ? as_speed(ms) : ms);
+    unfinished.push_back(std::ranges::count_if(measured.unsuccessful,
+                                               [&](const Sample& s) { return time.broken_by(s); }));
+  }
+  Judgement judgement = judge_figures(slo, std::move(figures), summary.usable());
+  // It stopped because it missed, so it says nothing for a target that it meets so far.
+  if (summary.stopped_early()) judgement.failed = judgement.loads[judgement.tightest] <= 1;
+  judgement.unfinished = std::move(unfinished);
+  judgement.goodput = measure_goodput(times, measured);
+  return judgement;
 }
 
-Goodput measure_goodput(const Slo& slo, const Summary& summary, const Path& folder) {
-  if (summary.counts.successes == 0 || !summary.throughput) return {};
-  double requests = 0;
-  double tokens = 0;
-  const bool open_loop = summary.run.open_loop();
-  read_records(folder / kRecordsFile, [&](const Record& record) {
-    const Time since = open_loop ? record.due : record.reply.start;
-    if (record.phase != Phase::profiling || !keeps_bounds(slo, record.reply, since)) return;
-    requests += 1;
-    tokens += static_cast<double>(record.reply.usage.completion.value_or(Tokens{}).n);
-  });
-  const double seconds =
-      static_cast<double>(summary.counts.successes) / summary.throughput->requests;
-  return {requests / static_cast<double>(summary.counts.successes + summary.counts.errors),
-          requests / seconds, tokens / seconds};
+std::optional<SloLimit> surely_missed(const Slo& slo, const Path& folder, double risk) {
+  const RunInfo run = load_run_info(folder);
+  const Measurements measured{folder, run};
+  if (!measured.window) return std::nullopt;
+  const Window& window = *measured.window;
+  for (const SloLimit& limit : slo.limits) {
+    if (!limit.timing) continue;
+    const LimitedTime time{limit, *limit.timing, measured, run};
+    // Only the later half counts, as the burst that opens a window passes.
+    std::vector<const Sample*> judged;
+    double broken = 0;
+    for (const Sample& sample : measured.successes) {
+      if (sample.after(sample.end_ms) < window.middle() || !std::isfinite(time(sample))) continue;
+      judged.push_back(&sample);
+      broken += time.broken_by(sample) ? 1 : 0;
+    }
+    const auto count = static_cast<double>(judged.size());
+    Influences influences;
+    for (const Sample* sample : judged) {
+      const double progress =
+          2 * to_seconds(sample->after(sample->end_ms) - window.middle()) / window.seconds();
+      influences.add(sample->play, progress,
+                     ((time.broken_by(*sample) ? 1 : 0) - broken / count) / count);
+    }
+    const auto margin =
+        margin_at(influences.errors(), risk / static_cast<double>(slo.limits.size()));
+    // A later part of a window is other traces, so a narrow miss so far is none of the whole.
+    const double allowed = 1 - limit.percent / 100.0;
+    if (margin && count >= 30 && broken / count - *margin > 2 * allowed * (1 - allowed / 2))
+      return limit;
+  }
+  return std::nullopt;
 }
 
 }  // namespace reprise

@@ -7,23 +7,19 @@
 #include <string_view>
 #include <vector>
 
-#include "metrics/records/record.hpp"
 #include "metrics/summary/summary.hpp"
 
 namespace reprise {
 
-enum class Limited : std::uint8_t { interactivity, ttft, itl, latency, error_rate };
-
 struct SloLimit {
-  std::string name;  // "p90_ttft"
-  Limited quantity = Limited::ttft;
+  std::string name;              // "p90_ttft"
+  std::optional<Timing> timing;  // Absent for the error rate.
+  bool speed = false;            // The inverse of the timing, with a least bound and not a most.
   int percent = 90;
-  double bound = 0;  // In unit(). The least for interactivity, and the most for the others.
+  double bound = 0;  // In unit().
 
   const char* unit() const;
   std::string text() const;  // "p90_ttft <= 2,000 ms"
-  // In unit(). It has no value if the run has no sample of it.
-  Figure measure(const Summary& summary) const;
   // Rises with the value's badness, and is 1 at the bound.
   double load(double value) const;
 };
@@ -36,25 +32,33 @@ struct Slo {
 // Throws InputError.
 Slo parse_slo(std::string_view typed);
 
-struct Judgement {
-  std::vector<double> loads;  // Of each limit; infinite where the run has no value.
-  bool failed = false;        // The run did not finish well, so it misses whatever its figures.
-  bool met = false;
-  bool has_intervals = true;  // For every limit on time or speed.
-  bool in_doubt = false;      // The 95% intervals allow the other verdict too.
-  std::size_t tightest = 0;   // The limit with the greatest load.
-};
-
-Judgement judge_run(const Slo& slo, const Summary& summary);
-
 // The requests that, each by itself, kept every bound on time and speed.
 struct Goodput {
-  double share = 0;  // Of the successes and failures.
+  double share = 0;  // Of the successes, the failures, and other requests that had broken a bound.
   double requests_per_s = 0;
   double output_tokens_per_s = 0;
 };
 
-bool keeps_bounds(const Slo& slo, const Reply& reply, Time since);
-Goodput measure_goodput(const Slo& slo, const Summary& summary, const Path& folder);
+struct Judgement {
+  // Of each limit, in its unit. A request that never finished counts if it had broken the bound.
+  std::vector<Figure> figures;
+  std::vector<double> loads;  // Of each limit; infinite where the run has no value.
+  bool failed = false;        // The run is not usable, so it misses whatever its figures.
+  bool met = false;
+  bool has_intervals = true;             // For every limit on time or speed.
+  bool in_doubt = false;                 // The 95% intervals allow the other verdict too.
+  std::size_t tightest = 0;              // The limit with the greatest load.
+  std::vector<std::int64_t> unfinished;  // Of each limit: those requests.
+  std::optional<Goodput> goodput;        // With an objective.
+};
+
+Judgement judge_figures(const Slo& slo, std::vector<Figure> figures, bool usable);
+
+// `summary` is that of `folder`.
+Judgement judge_run(const Slo& slo, const Summary& summary, const Path& folder);
+
+// Of a run that is still going: a limit on time or speed that it misses, but for a chance of
+// `risk`.
+std::optional<SloLimit> surely_missed(const Slo& slo, const Path& folder, double risk);
 
 }  // namespace reprise

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/json_fields.hpp"
 #include "metrics/server/history.hpp"
 #include "metrics/summary/measurements.hpp"
 
@@ -22,7 +23,7 @@ void add_totals(const Measurements& measured, Summary& summary) {
   Time last_token = Time::min();
   for (const Sample& sample : measured.successes) {
     first_start = std::min(first_start, sample.start);
-    last_token = std::max(last_token, time_after(sample, sample.last_token_ms));
+    last_token = std::max(last_token, sample.after(sample.last_token_ms));
     summary.ideal_hits.n += static_cast<std::int64_t>(sample.ideal_hits.value_or(0));
     summary.blocks.n += static_cast<std::int64_t>(sample.blocks.value_or(0));
   }
@@ -38,13 +39,37 @@ void add_totals(const Measurements& measured, Summary& summary) {
                         per_second("input_sequence_length"), per_second("output_sequence_length")};
 }
 
+// Of a result whose run.json does not count its records.
+std::uint64_t requests_in_saved_summary(const Path& folder) {
+  double requests = 0;
+  for (const char* name : {kSummaryFile, kWholeSummaryFile}) {
+    if (!exists(folder / name)) continue;
+    const Json saved = try_parse_json(read_file(folder / name));
+    double sum = 0;
+    for (const std::string kind : {"warmup", "successes", "errors", "overflows", "cancelled"}) {
+      sum += number_at(saved, "reprise/counts/" + kind).value_or(0);
+    }
+    requests = std::max(requests, sum);
+  }
+  return static_cast<std::uint64_t>(std::min(requests, 1e18));
+}
+
+std::uint64_t records_lost(const Path& folder, const RunInfo& run, const Measurements& measured) {
+  if (run.ending != Ending::completed && run.ending != Ending::stopped_early) return 0;
+  const std::uint64_t found = measured.read.records;
+  const std::uint64_t made =
+      run.records ? *run.records : std::max(requests_in_saved_summary(folder), measured.numbered);
+  return std::max(made, found + (measured.read.cut ? 1 : 0)) - found;
+}
+
 }  // namespace
 
-const std::array<HeadlineField, 14> kHeadlineFields{{
+const std::array<HeadlineField, 15> kHeadlineFields{{
     {"interactivity_p90", "P90 interactivity, tokens/s/user", &Headline::interactivity_p90},
     {"interactivity_p75", "P75 interactivity, tokens/s/user", &Headline::interactivity_p75},
     {"interactivity_p50", "P50 interactivity, tokens/s/user", &Headline::interactivity_p50},
-    {"e2e_interactivity_p90", "P90 end-to-end interactivity", &Headline::e2e_interactivity_p90},
+    {"e2e_interactivity_p90", "P90 E2E interactivity, tokens/s/user",
+     &Headline::e2e_interactivity_p90},
     {"total_tokens_per_s", "Total tokens/s", &Headline::total_tokens_per_s},
     {"input_tokens_per_s", "Input tokens/s", &Headline::input_tokens_per_s},
     {"output_tokens_per_s", "Output tokens/s", &Headline::output_tokens_per_s},
@@ -54,7 +79,8 @@ const std::array<HeadlineField, 14> kHeadlineFields{{
     {"latency_p50_ms", "Request latency P50, ms", &Headline::latency_p50_ms},
     {"latency_p90_ms", "Request latency P90, ms", &Headline::latency_p90_ms},
     {"cache_hit", "Cache hit, observed", &Headline::cache_hit, true},
-    {"ideal_cache_hit", "Cache hit, ideal", &Headline::ideal_cache_hit, true},
+    {"cache_hit_ceiling", "Cache hit, ceiling", &Headline::cache_hit_ceiling, true},
+    {"ideal_cache_hit", "Blocks repeated in the traces", &Headline::ideal_cache_hit, true},
 }};
 
 const Distribution* Summary::metric(const std::string& name) const {
@@ -72,15 +98,30 @@ Summary summarize(const Path& folder) {
   summary.counts = measured.counts;
   add_distributions(measured, summary);
   add_totals(measured, summary);
-  summary.headline = measure_headline(measured, summary.run);
-  summary.diagnostics = diagnose(measured, summary.headline);
+  summary.records_lost = records_lost(folder, summary.run, measured);
+  summary.diagnostics = diagnose(measured, summary.run);
+  summary.headline = measure_headline(measured, summary);
+  summary.diagnostics.settled = has_settled(measured, summary);
   summary.server = summarize_server(read_server_history(folder, summary.run));
-  judge(measured, summary);
+  summary.invalid_reasons = invalid_reasons(measured, summary);
+  add_warnings(measured, summary);
   return summary;
 }
 
 void write_summary(const Path& folder, const Summary& summary) {
-  write_file(folder / kSummaryFile, summary_json(summary));
+  std::error_code absent;
+  if (summary.records_lost > 0 && !exists(folder / kWholeSummaryFile)) {
+    rename(folder / kSummaryFile, folder / kWholeSummaryFile, absent);
+  }
+  const std::string json = summary_json(summary);
+  write_file(folder / kSummaryFile, json);
+  // InferenceX takes this file's presence for a run's success.
+  const Path csv = (folder / kSummaryFile).replace_extension("csv");
+  if (summary.usable()) {
+    write_file(csv, summary_csv(json));
+  } else {
+    remove(csv, absent);
+  }
   export_server_metrics(folder, summary.run);
 }
 

@@ -18,6 +18,8 @@
 namespace reprise {
 
 inline constexpr const char* kSummaryFile = "profile_export_aiperf.json";
+// Where the summary of a whole run is kept once its records are found cut.
+inline constexpr const char* kWholeSummaryFile = "profile_export_aiperf.whole.json";
 
 // With fewer, no figure has an interval.
 inline constexpr std::int64_t kFewestPlays = 5;
@@ -42,8 +44,9 @@ struct Headline {
   Figure latency_p50_ms;
   Figure latency_p90_ms;
 
-  Figure cache_hit;        // 0 to 1, of prompt tokens, by the usage in the replies.
-  Figure ideal_cache_hit;  // 0 to 1, of blocks, by the traces alone.
+  Figure cache_hit;          // 0 to 1, of prompt tokens, by the usage in the replies.
+  Figure cache_hit_ceiling;  // The same requests' hits in an unlimited cache.
+  Figure ideal_cache_hit;    // 0 to 1, of blocks, by the traces alone.
 };
 
 struct HeadlineField {
@@ -52,7 +55,7 @@ struct HeadlineField {
   Figure Headline::*figure;
   bool share = false;  // Shown as a percentage.
 };
-extern const std::array<HeadlineField, 14> kHeadlineFields;
+extern const std::array<HeadlineField, 15> kHeadlineFields;
 
 // Every request is in exactly one of the first five.
 struct RequestCounts {
@@ -82,29 +85,38 @@ struct Summary {
   std::optional<double> span_s;  // From the first start to the last token.
   Blocks ideal_hits;             // Of `blocks`.
   Blocks blocks;
+  std::uint64_t records_lost = 0;  // From the file, after the run had ended.
   Diagnostics diagnostics;
   ServerSummary server;
 
-  std::vector<InvalidReason> invalid_reasons;
-  std::vector<std::string> warnings;  // Sentences, the gravest first.
-  bool client_limited = false;        // The first warning then says why, and what to change.
+  std::vector<InvalidReason> invalid_reasons;  // The gravest first, and a broken lock last.
+  std::vector<std::string> warnings;           // Sentences, the gravest first.
+  bool client_limited = false;  // The first warning then says why, and what to change.
 
   // Null if no request has the metric.
   const Distribution* metric(const std::string& name) const;
+  // By the replies or, if they do not say, by the server's counters.
+  Figure cache_hit() const {
+    return headline.cache_hit.value ? headline.cache_hit : Figure{server.cache_hit};
+  }
   // A valid run is a submission only under a scenario, and against a real server.
   bool valid() const { return invalid_reasons.empty(); }
   // Whether its figures may meet a target, lie on a frontier or enter a mean. A broken lock of a
   // scenario is the one reason that spoils a submission and not the measurement.
   bool usable() const;
+  // It is partial and not usable, but sound as far as it went.
+  bool stopped_early() const;
   bool partial() const { return run.ending != Ending::completed; }
-  // 1 if the run is partial, had no success, or stopped answering before its window's end.
+  // 1 if the run did not finish, or the server stopped serving it. As in the reference harness,
+  // answers that make a run not valid, such as overflows, leave it 0.
   int exit_status() const;
 };
 
 // Throws InputError if the folder holds no run.
 Summary summarize(const Path& folder);
 
-// Writes profile_export_aiperf.json, and the exports of the server's metrics. Throws RunError.
+// Writes profile_export_aiperf.json and .csv, and the exports of the server's metrics. Throws
+// RunError.
 void write_summary(const Path& folder, const Summary& summary);
 
 // The final screen.
@@ -115,5 +127,8 @@ std::string summary_details(const Summary& summary);
 
 // The content of profile_export_aiperf.json.
 std::string summary_json(const Summary& summary);
+
+// The content of profile_export_aiperf.csv, from that of the JSON.
+std::string summary_csv(const std::string& json);
 
 }  // namespace reprise

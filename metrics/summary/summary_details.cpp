@@ -70,6 +70,7 @@ DetailRows token_details(const TokenCheck& tokens) {
   return {{"Tokens", "planned", "server's count"},
           {"Prompts", with_commas(tokens.planned_prompt), with_commas(tokens.counted_prompt)},
           {"  fixed overhead per request", "", with_commas(tokens.fixed_overhead)},
+          {"  chat template in all", "", with_commas(tokens.template_tokens)},
           {"  remaining drift", "", share_text(tokens.drift)},
           {"Output", with_commas(tokens.planned_output), with_commas(tokens.counted_output)},
           {"  replies too short", "", whole_number(tokens.short_replies)},
@@ -77,7 +78,7 @@ DetailRows token_details(const TokenCheck& tokens) {
 }
 
 DetailRows cache_details(const CacheCheck& cache) {
-  DetailRows rows{{"Prompt tokens", "requests", "reusable", "cached", "recomputed"}};
+  DetailRows rows{{"Prompt tokens", "requests", "ceiling", "cached", "recomputed"}};
   const auto add = [&](const std::string& label, const Reuse& reuse) {
     if (reuse.requests == 0) return;
     rows.push_back({label, whole_number(reuse.requests),

@@ -73,9 +73,8 @@ void add_rates(const Summary& summary, Json& json) {
     add("total_token_throughput", input != nullptr && output != nullptr,
         rates->input_tokens + rates->output_tokens);
   }
-  const Distribution* cached = summary.metric("usage_prompt_cache_read_tokens");
-  if (cached != nullptr && input != nullptr && input->sum > 0) {
-    json["overall_usage_prompt_cache_read_pct"] = single_value("%", 100 * cached->sum / input->sum);
+  if (const auto& hit = summary.headline.cache_hit.value) {
+    json["overall_usage_prompt_cache_read_pct"] = single_value("%", 100 * *hit);
   }
   if (const auto& ideal = summary.headline.ideal_cache_hit.value) {
     json["theoretical_prefix_cache_hit"] = {{"unit", "%"},
@@ -137,8 +136,10 @@ Json reuse_json(const Reuse& reuse) {
           {"recomputed_tokens", reuse.recomputed}};
 }
 
-Json cache_json(const CacheCheck& cache) {
-  Json json{{"reusable_share", or_null(cache.reusable_share)}};
+Json cache_json(const Summary& summary) {
+  const CacheCheck& cache = summary.diagnostics.cache;
+  Json json{{"reusable_share", or_null(summary.headline.cache_hit_ceiling.value)},
+            {"impossible", cache.impossible}};
   if (cache.all.requests == 0) return json;
   json["all"] = reuse_json(cache.all);
   json["roots"] = reuse_json(cache.roots);
@@ -154,6 +155,9 @@ Json tokens_json(const TokenCheck& tokens) {
           {"planned_prompt", tokens.planned_prompt},
           {"counted_prompt", tokens.counted_prompt},
           {"fixed_overhead", tokens.fixed_overhead},
+          {"template_tokens", tokens.template_tokens},
+          {"truncated_tokens", tokens.truncated_tokens},
+          {"miscounted_requests", tokens.miscounted_requests},
           {"drift", or_null(tokens.drift)},
           {"planned_output", tokens.planned_output},
           {"counted_output", tokens.counted_output},
@@ -190,7 +194,12 @@ void add_diagnostics(const Diagnostics& diagnostics, Json& json) {
   }
   json["settled"] = or_null(diagnostics.settled);
   json["tokens"] = tokens_json(diagnostics.tokens);
-  json["cache"] = cache_json(diagnostics.cache);
+  const Stalls& stalls = diagnostics.stalls;
+  json["stalls"] = {{"requests", stalls.requests},
+                    {"longest_s", stalls.longest_s},
+                    {"lost_lanes", stalls.lost_lanes},
+                    {"lost_share", stalls.lost_share}};
+  json["batched_requests"] = diagnostics.batched_requests;
 }
 
 Json server_json(const ServerSummary& server) {
@@ -214,6 +223,7 @@ Json own_json(const Summary& summary) {
   const RequestCounts& counts = summary.counts;
   Json json{{"simulated", summary.run.simulated},
             {"valid", summary.valid()},
+            {"usable", summary.usable()},
             {"partial", summary.partial()},
             {"client_limited", summary.client_limited},
             {"invalid_reasons", Json::object()},
@@ -232,6 +242,7 @@ Json own_json(const Summary& summary) {
                     {"errors", counts.errors},       {"overflows", counts.overflows},
                     {"cancelled", counts.cancelled}, {"plays", counts.plays}};
   add_diagnostics(summary.diagnostics, json);
+  json["cache"] = cache_json(summary);
   json["server"] = server_json(summary.server);
   json["run"] = run_info_json(summary.run);
   return json;

@@ -23,8 +23,14 @@ std::string screen_title(const Summary& summary) {
     const Duration window = run.window > Duration{} ? std::min(run.window, lasted) : lasted;
     parts.push_back(figure_text(to_seconds(window)) + " s");
   }
-  parts.push_back(run.fixed_length() ? printable(run.corpus_name, 60)
-                                     : count_text(static_cast<std::int64_t>(run.traces), "trace"));
+  const auto traces = static_cast<std::int64_t>(run.traces);
+  const auto in_corpus =
+      traces + static_cast<std::int64_t>(run.traces_not_loaded + run.traces_too_long);
+  parts.push_back(
+      run.fixed_length()
+          ? printable(run.corpus_name, 60)
+          : (traces < in_corpus ? with_commas(static_cast<double>(traces)) + " of " : "") +
+                count_text(in_corpus, "trace"));
   return fmt::format("{}{}: {}\n", summary.partial() ? "Partial result" : "Result",
                      run.simulated ? " (simulated)" : "", fmt::join(parts, ", "));
 }
@@ -60,13 +66,16 @@ std::string screen_figures(const Summary& summary) {
     }
   };
   add("P90 interactivity, tokens/s/user" + estimate, figures.interactivity_p90);
+  add("P90 E2E interactivity, tokens/s/user" + estimate, figures.e2e_interactivity_p90);
   add_rate("Total tokens/s", figures.total_tokens_per_s);
   add_rate("Output tokens/s", figures.output_tokens_per_s);
   add("TTFT P50, ms", figures.ttft_p50_ms);
   add("TTFT P90, ms", figures.ttft_p90_ms);
   add("TTFT P99, ms", figures.ttft_p99_ms);
-  add("Cache hit, observed", figures.cache_hit, true);
-  add("Cache hit, ideal", figures.ideal_cache_hit, true);
+  add(summary.diagnostics.cache.impossible ? "Cache hit, observed (impossible)"
+                                           : "Cache hit, observed",
+      figures.cache_hit, true);
+  add("Cache hit, ceiling", figures.cache_hit_ceiling, true);
   if (summary.counts.plays >= kFewestPlays) return text_table(rows) + '\n';
 
   rows.erase(rows.begin());
@@ -98,6 +107,10 @@ std::string screen_requests(const Summary& summary) {
     text += fmt::format("; {} in flight on average, {} at most", figure_text(in_flight->mean),
                         number(in_flight->peak));
   }
+  if (const std::int64_t batched = summary.diagnostics.batched_requests; batched > 0) {
+    text += fmt::format(". {} were read in batches, so gaps and stalls are those of the other {}",
+                        number(batched), number(counts.successes - batched));
+  }
   std::string out = paragraph("Requests", text + '.');
 
   const auto& failures = summary.diagnostics.failures;
@@ -110,17 +123,12 @@ std::string screen_requests(const Summary& summary) {
 std::string screen_cache(const Summary& summary) {
   if (summary.counts.successes == 0) return {};
   const Reuse& all = summary.diagnostics.cache.all;
-  if (all.prompt == 0) {
-    return paragraph("Cache",
-                     "No reply had a count of cached tokens. vLLM gives one with "
-                     "--enable-prompt-tokens-details and SGLang with --enable-cache-report; some "
-                     "versions only for a hit.");
-  }
-  if (all.reusable == 0) return {};
-  return paragraph("Cache", fmt::format("{} of prompt tokens were reusable in this run; {} of "
-                                        "those tokens were recomputed.",
-                                        share_text(ratio(all.reusable, all.prompt)),
-                                        with_commas(all.recomputed)));
+  if (all.prompt == 0) return paragraph("Cache", "No reply had a count of cached tokens.");
+  if (all.recomputed < 1) return {};
+  return paragraph(
+      "Cache",
+      fmt::format("{} prompt tokens that an unlimited cache would have held were recomputed.",
+                  with_commas(all.recomputed)));
 }
 
 std::string screen_server(const ServerSummary& server) {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/error.hpp"
+#include "base/random.hpp"
 #include "metrics/records/rank_records.hpp"
 #include "metrics/summary/repeats.hpp"
 #include "tests/metrics/made_up_run.hpp"
@@ -62,6 +63,28 @@ TEST(Repeats, AreFoundBelowAFolderWithoutThoseSetAside) {
   }
   EXPECT_THAT(runs_below(top.path()),
               testing::ElementsAre(top.path() / "runs/1", top.path() / "runs/2"));
+}
+
+// Near saturation, the load of one moment lasts for much of a short window.
+TEST(Intervals, CoverALoadThatWandersSlowly) {
+  std::vector<Figure> figures;
+  double mean = 0;
+  constexpr int kSeeds = 40;
+  for (int seed = 0; seed < kSeeds; ++seed) {
+    Random random{static_cast<std::uint64_t>(seed)};
+    MadeUpRun run;
+    double load = random.normal();
+    for (int i = 0; i < 100; ++i) {
+      load = 0.97 * load + 0.243 * random.normal();
+      run.add(streamed(i * 90ms, from_seconds(0.1 * std::exp(0.3 * load)), 1ms, 2)).play = i;
+    }
+    figures.push_back(run.summary().headline.ttft_p90_ms);
+    mean += figures.back().value.value_or(0) / kSeeds;
+  }
+  const auto covers = [&](const Figure& f) {
+    return f.interval && f.interval->low <= mean && mean <= f.interval->high;
+  };
+  EXPECT_GE(std::ranges::count_if(figures, covers), 36);
 }
 
 TEST(Intervals, TooFewPlaysAreSaidInWords) {

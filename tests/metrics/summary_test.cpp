@@ -109,6 +109,7 @@ TEST(Summary, ACacheCountThatNoReplyHasIsUnknown) {
 TEST(Summary, AServerThatEverCountsCachedTokensMeansZeroByLeavingThemOut) {
   MadeUpRun run;
   run.add(streamed(0s, 1ms, 1ms, 2)).reply.usage.cached = Tokens{800};
+  run.records[0].reusable = Tokens{800};
   run.add(streamed(1s, 1ms, 1ms, 2));
   run.add(streamed(2s, 1ms, 1ms, 2)).url = 1;  // This one never does.
   EXPECT_EQ(run.summary().headline.cache_hit.value, 0.4);
@@ -347,12 +348,12 @@ TEST(CacheCheck, RecomputedTokensAreSplitByAgentAndIdleTime) {
   add(1, std::nullopt, 600, 500);
   const Summary summary = run.summary();
   const CacheCheck& cache = summary.diagnostics.cache;
-  EXPECT_EQ(cache.all.recomputed, 1000);
+  EXPECT_DOUBLE_EQ(cache.all.recomputed, 1000);
   EXPECT_EQ(cache.roots.recomputed, 900);
   EXPECT_EQ(cache.subagents.recomputed, 100);
   EXPECT_EQ(cache.by_idle.front().recomputed, 100);
   EXPECT_EQ(cache.by_idle.back().recomputed, 900);
-  EXPECT_THAT(summary.warnings, ElementsAre(HasSubstr("reusable: 47.3% against 80.0%")));
+  EXPECT_THAT(summary.warnings, ElementsAre(HasSubstr("reusable: 47.3% against 80.7%")));
   EXPECT_THAT(summary_details(summary), ContainsRegex("Idle: 5 min or more +1 +90.0% +0.0% +900"));
 }
 

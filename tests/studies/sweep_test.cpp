@@ -95,17 +95,29 @@ TEST(Search, StopsAtTheEndsOfItsRange) {
   EXPECT_EQ(searched({[](double lanes) { return lanes / 500; }}, {10, 20}).found, 20);
 }
 
-Summary run_at(std::size_t lanes, double speed, double margin = 0) {
-  Summary summary{.run = {.concurrency = lanes, .ending = Ending::completed},
-                  .counts = {.successes = 100}};
-  summary.headline.interactivity_p90 = {speed, Interval{speed - margin, speed + margin}};
-  summary.headline.ttft_p90_ms = {100.0 * static_cast<double>(lanes)};
-  return summary;
+struct MadeUpPoint {
+  std::size_t lanes = 0;
+  double speed = 0;
+  double margin = 0;
+};
+
+MadeUpPoint run_at(std::size_t lanes, double speed, double margin = 0) {
+  return {lanes, speed, margin};
 }
 
-SweepSeries series_of(const Slo& slo, const std::vector<Summary>& runs) {
+// TTFT is 100 ms for each lane, and no request fails.
+SweepSeries series_of(const Slo& slo, const std::vector<MadeUpPoint>& runs) {
   SweepSeries series;
-  for (const Summary& run : runs) series.add("", "", run, slo);
+  for (const auto& [lanes, speed, margin] : runs) {
+    std::vector<Figure> figures;
+    figures.reserve(slo.limits.size());
+    for (const SloLimit& limit : slo.limits) {
+      figures.push_back(limit.speed
+                            ? Figure{speed, Interval{speed - margin, speed + margin}}
+                            : Figure{limit.timing ? 100.0 * static_cast<double>(lanes) : 0});
+    }
+    series.add({"", {.run = {.concurrency = lanes}}, judge_figures(slo, figures, true)});
+  }
   return series;
 }
 
@@ -115,23 +127,6 @@ TEST(Slo, RefusesWhatCouldBeMisread) {
        {"p90_ttft<=2000", "p90_ttft>=2s", "p90_interactivity<=50", "p90_ttft", "ttft<=2s", ""}) {
     EXPECT_THROW(parse_slo(typed), InputError) << typed;
   }
-}
-
-TEST(Slo, AServerCannotPassByFailingRequests) {
-  Summary run = run_at(1, 100);
-  run.counts.errors = 2;
-  EXPECT_FALSE(judge_run(parse_slo("p90_interactivity>=50"), run).met);
-  EXPECT_TRUE(judge_run(parse_slo("p90_interactivity>=50,error_rate<=5%"), run).met);
-  EXPECT_FALSE(
-      judge_run(parse_slo("error_rate<=5%,p99_latency<=1h"), run).met);  // It has no such figure.
-}
-
-TEST(Slo, AGoodRequestKeepsEveryBoundByItself) {
-  const Reply reply{.usage = {.completion = Tokens{51}}, .first_token = Time{1s}, .end = Time{2s}};
-  EXPECT_TRUE(keeps_bounds(parse_slo("p90_interactivity>=50,p90_ttft<=1s"), reply, reply.start));
-  EXPECT_FALSE(keeps_bounds(parse_slo("p90_interactivity>=51,p90_ttft<=1s"), reply, reply.start));
-  EXPECT_FALSE(
-      keeps_bounds(parse_slo("p90_interactivity>=50,p90_ttft<=999ms"), reply, reply.start));
 }
 
 TEST(Verdict, NamesTheLimitThatBrokeFirst) {

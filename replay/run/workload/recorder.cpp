@@ -9,6 +9,20 @@
 #include "replay/run/workload/result_folder.hpp"
 
 namespace reprise {
+namespace {
+
+void describe_prompt(Record& record, const Plan& plan, TurnRef turn,
+                     const std::string& cache_bust) {
+  const std::vector<Message> messages = plan.messages(turn);
+  record.messages = messages.size();
+  if (cache_bust == "none") {
+    record.unmarked = record.planned_in;
+  } else if (cache_bust != "all" && !messages.empty() && messages.front().role == Role::system) {
+    record.unmarked = tokens_in(messages.front().end, plan.block_size) + messages.front().tail;
+  }
+}
+
+}  // namespace
 
 Recorder::Recorder(const Corpus& corpus, const WorkloadSettings& workload, RunInfo info,
                    Path folder)
@@ -48,6 +62,8 @@ void Recorder::on_reply(std::uint64_t number, Reply reply) {
   if (reply.outcome != Outcome::ok && !reply.first_token) unlimited_.remove(send);
   Record record = identity_.describe(send, corpus_->plans[send.plan], info_.urls.size());
   record.reusable = request.reusable;
+  describe_prompt(record, corpus_->plans[send.plan], send.turn, info_.settings.cache_bust);
+  ++records_;
   record.reply = std::move(reply);
   writer_.add(std::move(record));
 }
@@ -73,6 +89,7 @@ Summary Recorder::finish() {
     end_as(Ending::aborted, reason);
   }
   if (!disk_failure().empty()) end_as(Ending::aborted, disk_failure());
+  info_.records = records_;
   info_.ending = ending_;
   info_.ending_reason = ending_reason_;
   return conclude_result(folder_, info_);

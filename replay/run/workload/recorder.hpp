@@ -62,6 +62,7 @@ class Recorder {
   RecordWriter writer_;
   std::vector<Send> sends_;
   std::map<std::uint64_t, InFlight> in_flight_;
+  std::uint64_t records_ = 0;
   Failure last_failure_;
   // Kept out of info_ until the end, so that a run killed while it drains is still `running`.
   Ending ending_ = Ending::completed;

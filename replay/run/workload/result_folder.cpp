@@ -89,6 +89,8 @@ Summary conclude_result(const Path& folder, const RunInfo& info) {
     Summary summary = summarize(folder);
     summary.run.ending = Ending::aborted;
     summary.run.ending_reason = "the result could not be written in full";
+    summary.invalid_reasons.insert(summary.invalid_reasons.begin(),
+                                   {"run_cancelled", "The result could not be written in full."});
     return summary;
   }
 }

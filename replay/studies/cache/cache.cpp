@@ -8,7 +8,7 @@
 #include "base/error.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "metrics/records/run_info.hpp"
+#include "metrics/summary/summary.hpp"
 #include "replay/studies/cache/cache_run.hpp"
 
 namespace reprise {
@@ -85,23 +85,20 @@ void add_routed_curves(const LookupLog& log, const CacheStudySettings& settings,
   }
 }
 
-ObservedCache observe_cache(const CacheStudy& study, const RunLookups& run) {
-  CacheTally seen;
-  for (std::size_t i = 0; i < run.observed.size(); ++i) {
-    if (!run.observed[i]) continue;
-    seen.input += run.log.lookups()[i].in;
-    seen.gpu_hits += run.observed[i].value_or(Tokens{});
-  }
+ObservedCache observe_cache(const CacheStudy& study, const RunLookups& run, double hit_rate) {
   const CapacityEstimate capacity = study.estimate_capacity(run.observed);
   return {
-      seen.hit_rate(), capacity,
+      hit_rate, capacity,
       study.tally({.capacity = capacity.high ? capacity.middle() : study.sufficient_capacity()})};
 }
 
 void study_run(const Path& folder, const Corpus* corpus, const CacheStudySettings& settings,
                CacheStudyResult& result) {
-  const RunInfo info = load_run_info(folder);
+  const Summary summary = summarize(folder);
+  const RunInfo& info = summary.run;
   result.simulated = info.simulated;
+  if (!summary.usable())
+    result.warnings.push_back("The run is not valid. " + summary.invalid_reasons.front().words);
   const std::optional<RunLookups> run = run_lookups(folder, corpus, result.block_size);
   if (!run) {
     throw InputError{{folder},
@@ -113,8 +110,11 @@ void study_run(const Path& folder, const Corpus* corpus, const CacheStudySetting
   if (as_run.workers > 1) as_run.routing = "as run";
   CacheStudy study{run->log};
   study.route(run->servers);
-  if (run->reports_hits()) {
-    result.observed = observe_cache(study, *run);
+  if (summary.diagnostics.cache.impossible) {
+    result.warnings.emplace_back(
+        "The server counted hits on text that it had never been sent, so its hits are unknown.");
+  } else if (const auto hit_rate = summary.headline.cache_hit.value) {
+    result.observed = observe_cache(study, *run, *hit_rate);
   } else {
     result.warnings.emplace_back("The server reported no cached tokens, so its hits are unknown.");
   }

@@ -10,18 +10,22 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "metrics/records/record_writer.hpp"
 #include "metrics/records/run_info.hpp"
+#include "metrics/records/sample_reader.hpp"
 
 namespace reprise {
 namespace {
 
-// The requests that the server processed.
-std::vector<Record> answered_records(const Path& folder) {
-  std::vector<Record> records;
-  read_records(folder / kRecordsFile, [&](const Record& record) {
-    if (record.reply.outcome != Outcome::ok && !record.reply.first_token) return;
-    records.push_back(record);
+// A request that the server processed.
+struct Answered : Record {
+  double cached_share = kUnknown;
+};
+
+std::vector<Answered> answered_records(const Path& folder) {
+  std::vector<Answered> records;
+  read_samples(folder, [&](const Record& record, const Sample& sample) {
+    if (!sample.ok() && !record.reply.first_token) return;
+    records.push_back({record, sample.cached.value() / sample.prompt.value()});
     records.back().reply.gaps_us = std::vector<std::uint32_t>{};
   });
   std::sort(records.begin(), records.end(),
@@ -36,7 +40,7 @@ Lookup lookup_of(const Record& record) {
           .counted = record.phase == Phase::profiling && record.reply.outcome == Outcome::ok};
 }
 
-void add_from_traces(const Path& folder, const std::vector<Record>& records, const Corpus& corpus,
+void add_from_traces(const Path& folder, const std::vector<Answered>& records, const Corpus& corpus,
                      LookupLog& log) {
   const RunInfo info = load_run_info(folder);
   const bool marked = info.settings.cache_bust != "none";
@@ -70,7 +74,7 @@ void add_from_traces(const Path& folder, const std::vector<Record>& records, con
 
 // The likeliest of `earlier` to have sent the reusable part of `record`: the previous turn of its
 // conversation, else the latest request of its play, else the latest of all.
-std::optional<std::size_t> likely_source(const Record& record, const std::vector<Record>& records,
+std::optional<std::size_t> likely_source(const Record& record, const std::vector<Answered>& records,
                                          const std::vector<std::size_t>& earlier) {
   std::optional<std::size_t> best;
   for (std::size_t i = earlier.size(); i-- > 0;) {
@@ -85,7 +89,7 @@ std::optional<std::size_t> likely_source(const Record& record, const std::vector
   return best;
 }
 
-bool add_from_records(const Path& folder, const std::vector<Record>& records, LookupLog& log) {
+bool add_from_records(const Path& folder, const std::vector<Answered>& records, LookupLog& log) {
   // Fixed-length prompts can only share the prefix that all have.
   const bool one_family = load_run_info(folder).fixed_length();
   std::map<std::string, std::vector<std::size_t>> by_trace;
@@ -111,7 +115,7 @@ struct ServerUse {
   bool is_end = false;
 };
 
-std::vector<ServerUse> server_uses(const std::vector<Record>& records) {
+std::vector<ServerUse> server_uses(const std::vector<Answered>& records) {
   std::vector<ServerUse> uses;
   std::map<std::size_t, Time> prefilled;  // By server, of the request before.
   for (std::size_t i = 0; i < records.size(); ++i) {
@@ -127,10 +131,8 @@ std::vector<ServerUse> server_uses(const std::vector<Record>& records) {
   return uses;
 }
 
-std::optional<Tokens> observed_hits(const Usage& usage, const Lookup& lookup) {
-  if (!lookup.counted || !usage.cached || !usage.prompt || usage.prompt->n == 0)
-    return std::nullopt;
-  const double share = static_cast<double>(usage.cached->n) / static_cast<double>(usage.prompt->n);
+std::optional<Tokens> observed_hits(double share, const Lookup& lookup) {
+  if (!lookup.counted || !std::isfinite(share)) return std::nullopt;
   return Tokens{std::llround(share * static_cast<double>(lookup.in.n))};
 }
 
@@ -146,7 +148,7 @@ bool is_run_folder(const Path& path) {
 }
 
 std::optional<RunLookups> run_lookups(const Path& folder, const Corpus* corpus, Tokens block_size) {
-  const std::vector<Record> records = answered_records(folder);
+  const std::vector<Answered> records = answered_records(folder);
   LookupLog sent{block_size};
   if (corpus != nullptr) {
     add_from_traces(folder, records, *corpus, sent);
@@ -160,7 +162,7 @@ std::optional<RunLookups> run_lookups(const Path& folder, const Corpus* corpus, 
     lookup.at = use.at;
     lookup.counted &= !use.is_end;
     run.servers.push_back(records[use.record].url);
-    run.observed.push_back(observed_hits(records[use.record].reply.usage, lookup));
+    run.observed.push_back(observed_hits(records[use.record].cached_share, lookup));
   }
   run.log.rearrange(std::move(served));
   return run;

@@ -8,8 +8,8 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "metrics/records/record_writer.hpp"
-#include "metrics/records/run_info.hpp"
+#include "metrics/records/sample_reader.hpp"
+#include "metrics/summary/summary.hpp"
 #include "replay/engine/cache/study.hpp"
 #include "replay/engine/calibration.hpp"
 #include "replay/studies/cache/cache_run.hpp"
@@ -27,26 +27,32 @@ struct Evidence {
   std::vector<Tokens> capacities;  // One for each run that shows eviction.
 };
 
-SeenRequest seen_request(const Record& record, Time first_token) {
-  const Reply& reply = record.reply;
-  const Tokens prompt = std::max(reply.usage.prompt.value_or(record.planned_in), Tokens{1});
-  return {.start = std::min(reply.start, first_token),
+// Without a count that can be believed, all that was reusable is taken to have hit.
+bool has_hit_count(const Sample& sample) {
+  return sample.cached.known() && !sample.impossible_hit();
+}
+
+SeenRequest seen_request(const Record& record, const Sample& sample) {
+  const Tokens prompt{std::max<std::int64_t>(std::llround(sample.input_tokens()), 1)};
+  const Tokens cached{
+      std::llround(has_hit_count(sample) ? sample.cached.value() : sample.reusable_tokens())};
+  const Time first_token = record.reply.first_token.value_or(record.reply.end);
+  return {.start = std::min(sample.start, first_token),
           .first_token = first_token,
-          .gaps_us = reply.gaps_us,
+          .gaps_us = record.reply.gaps_us,
           .prompt = prompt,
-          .cached = std::min(reply.usage.cached.value_or(record.reusable), prompt - Tokens{1}),
-          .output = reply.usage.completion.value_or(Tokens{std::ssize(reply.gaps_us) + 1})};
+          .cached = std::min(cached, prompt - Tokens{1}),
+          .output = {std::llround(sample.output_tokens())}};
 }
 
 void add_timings(const Path& run, const EngineProfile& base, Evidence& evidence) {
   std::map<std::size_t, std::vector<SeenRequest>> by_server;
-  read_records(run / kRecordsFile, [&](const Record& record) {
+  read_samples(run, [&](const Record& record, const Sample& sample) {
     if (!record.reply.first_token) return;
-    const SeenRequest& seen =
-        by_server[record.url].emplace_back(seen_request(record, *record.reply.first_token));
+    const SeenRequest& seen = by_server[record.url].emplace_back(seen_request(record, sample));
     ++evidence.requests;
     evidence.longest = std::max(evidence.longest, seen.prompt + seen.output);
-    evidence.hits_assumed |= record.reply.outcome == Outcome::ok && !record.reply.usage.cached;
+    evidence.hits_assumed |= sample.ok() && !has_hit_count(sample);
   });
   for (auto& server : by_server) {
     const std::vector<BusyPeriod> periods = busy_periods(std::move(server.second), base);
@@ -86,8 +92,20 @@ std::string fit_capacity(Evidence& evidence, EngineProfile& profile) {
 Calibration calibrate(const std::vector<Path>& runs, const EngineProfile& base) {
   Evidence evidence;
   bool simulated = false;
+  std::vector<std::string> notes;
   for (const Path& run : runs) {
-    const RunInfo info = load_run_info(run);
+    const Summary summary = summarize(run);
+    const RunInfo& info = summary.run;
+    if (!summary.usable()) {
+      notes.push_back(fmt::format("{} is not valid, so the fit may be off. {}",
+                                  printable(run.filename().string()),
+                                  summary.invalid_reasons.front().words));
+    }
+    if (summary.diagnostics.batched_requests > 0) {
+      throw InputError{{run},
+                       "a run with --batch-reads does not show when each step ended",
+                       "Calibrate on runs without that flag."};
+    }
     simulated |= info.simulated;
     evidence.concurrencies.insert(info.concurrency);
     const std::size_t before = evidence.periods.size();
@@ -95,10 +113,10 @@ Calibration calibrate(const std::vector<Path>& runs, const EngineProfile& base) 
     if (evidence.periods.size() == before) {
       throw InputError{{run}, "no request of this run got a token", "Name runs that succeeded."};
     }
-    add_capacity(run, base, evidence);
+    if (!summary.diagnostics.cache.impossible) add_capacity(run, base, evidence);
   }
   const CostFit fit = fit_costs(evidence.periods, base);
-  Calibration result{fit.profile, {}};
+  Calibration result{fit.profile, notes};
   result.notes.push_back(fmt::format(
       "Fitted to {} {}requests. The costs miss the length of a busy period by {:.1f}% on average.",
       with_commas(static_cast<double>(evidence.requests)), simulated ? "simulated " : "",
@@ -108,7 +126,8 @@ Calibration calibrate(const std::vector<Path>& runs, const EngineProfile& base) 
     result.notes.emplace_back("One concurrency says little of batching: add a run at another.");
   }
   if (evidence.hits_assumed) {
-    result.notes.emplace_back("The server reported no cached tokens, so no eviction was assumed.");
+    result.notes.emplace_back(
+        "Some replies had no believable count of cached tokens; they are taken to have hit.");
   }
   return result;
 }

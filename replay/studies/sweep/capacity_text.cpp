@@ -10,14 +10,17 @@ namespace {
 std::string miss_text(const SweepPoint& miss, const Slo& slo) {
   if (miss.judgement.failed) {
     const auto& reasons = miss.summary.invalid_reasons;
-    return fmt::format("At {} the run failed. {}", miss.lanes(),
+    return fmt::format("At {} the run is not valid. {}", miss.lanes(),
                        reasons.empty() ? "" : reasons.front().words);
   }
   const SloLimit& limit = slo.limits[miss.judgement.tightest];
-  const std::optional<double> value = limit.measure(miss.summary).value;
+  const std::optional<double> value = miss.judgement.figures[miss.judgement.tightest].value;
+  const std::int64_t unfinished = miss.judgement.unfinished[miss.judgement.tightest];
   return fmt::format(
-      "At {}, {} broke first, with {}.", miss.lanes(), limit.text(),
-      value ? fmt::format("{:.5g} {}", *value, limit.unit()) : "no request to measure");
+      "At {}, {} broke first, with {}{}.", miss.lanes(), limit.text(),
+      value ? fmt::format("{:.5g} {}", *value, limit.unit()) : "no request to measure",
+      unfinished > 0 ? ", counting " + count_text(unfinished, "request") + " that never finished"
+                     : "");
 }
 
 }  // namespace
@@ -27,7 +30,7 @@ std::string verdict_text(const SweepSeries& series, const Slo& slo) {
   if (series.points.empty()) return "No run finished.";
   if (c.best == nullptr)
     return "The lowest concurrency tried misses the target. " + miss_text(*c.first_miss, slo);
-  const Goodput& good = *c.best->goodput;
+  const Goodput good = c.best->judgement.goodput.value_or(Goodput{});
   const std::string met = fmt::format(
       "Concurrency {} meets the target, with a goodput of {} requests/s and {} output tokens/s. ",
       c.best->lanes(), figure_text(good.requests_per_s), figure_text(good.output_tokens_per_s));

@@ -40,6 +40,18 @@ bool holds_finished_runs(const Path& folder) {
   return false;
 }
 
+// Absent if the run must be made, or made again.
+std::optional<Summary> usable_run(const Path& folder) try {
+  if (!holds_finished_run(folder)) return std::nullopt;
+  Summary summary = summarize(folder);
+  if (summary.usable()) return summary;
+  note(fmt::format("Running {} again. {}", folder.string(), summary.invalid_reasons.front().words));
+  return std::nullopt;
+} catch (const InputError& error) {
+  note(fmt::format("Running {} again: {}", folder.string(), error.problem));
+  return std::nullopt;
+}
+
 class Sweeper {
  public:
   explicit Sweeper(const SweepSettings& settings)
@@ -147,24 +159,24 @@ class Sweeper {
   Judgement measure(SweepSeries& series, Deployed& deployed, std::size_t lanes) {
     const Path name = series.folder / fmt::format("c{}", lanes);
     const Path folder = s_->folder / name;
-    const bool kept = holds_finished_run(folder);
+    const std::optional<Summary> kept = usable_run(folder);
     WorkloadSettings workload = workload_of(series);
     workload.concurrency = lanes;
-    const Summary summary =
-        kept ? summarize(folder) : deployed.run(corpus_of(series), workload, folder);
+    const Summary summary = kept ? *kept : deployed.run(corpus_of(series), workload, folder);
     if (summary.run.ending == Ending::interrupted) throw SweepInterrupted{};
-    series.add(s_->folder, name, summary, s_->slo);
+    Judgement judgement = judge_run(s_->slo, summary, folder);
+    series.add({name, summary, judgement});
     // Saving takes longer than a small simulated run.
     if (std::chrono::steady_clock::now() - saved_at_ > std::chrono::seconds{1}) save();
 
-    Judgement judgement = judge_run(s_->slo, summary);
     const char* verdict = s_->slo.limits.empty() ? ""
                           : judgement.met        ? ": meets the target"
                                                  : ": misses the target";
-    note(fmt::format(
-        "{}{}: {} tokens/s per user and {} ms to the first token at P90{}", name.string(),
-        kept ? " (kept from before)" : "", figure_text(summary.headline.interactivity_p90.value),
-        figure_text(summary.headline.ttft_p90_ms.value), judgement.failed ? ": failed" : verdict));
+    note(fmt::format("{}{}: {} tokens/s per user and {} ms to the first token at P90{}",
+                     name.string(), kept ? " (kept from before)" : "",
+                     figure_text(summary.headline.interactivity_p90.value),
+                     figure_text(summary.headline.ttft_p90_ms.value),
+                     judgement.failed ? ": not valid" : verdict));
     return judgement;
   }
 

@@ -28,31 +28,31 @@ Figure sweep_output(const SweepPoint& point) { return point.summary.headline.out
 Figure sweep_speed(const SweepPoint& point) { return point.summary.headline.interactivity_p90; }
 Figure sweep_ttft(const SweepPoint& point) { return point.summary.headline.ttft_p90_ms; }
 Figure sweep_goodput(const SweepPoint& point) {
-  return point.goodput ? Figure{point.goodput->output_tokens_per_s} : Figure{};
+  return point.judgement.goodput ? Figure{point.judgement.goodput->output_tokens_per_s} : Figure{};
 }
 
 page::Table run_table(const SweepSeries& series, const Slo& slo) {
   page::Table table{
       .title = about(series, "Runs"),
-      .rows = {{"concurrency", "P90 tokens/s/user", "P90 TTFT ms", "tokens/s", "output/s",
-                "cache hits", "accepted", "requests", "errors", "good", "result"}}};
+      .rows = {{"concurrency", "P90 tokens/s/user", "P90 E2E", "P90 TTFT ms", "tokens/s",
+                "output/s", "cache hits", "accepted", "requests", "errors", "good", "result"}}};
   const auto cell = [](const std::optional<double>& value) {
     return value ? figure_text(value) : "";
   };
   for (const SweepPoint& point : series.points) {
     const Summary& s = point.summary;
     const Judgement& j = point.judgement;
-    std::string result = j.failed ? "failed" : "";
+    std::string result = j.failed ? "not valid" : "";
     if (!j.failed && !slo.limits.empty())
       result = j.met ? "meets" : "breaks " + slo.limits[j.tightest].name;
-    const std::optional<double> hits =
-        s.headline.cache_hit.value ? s.headline.cache_hit.value : s.server.cache_hit;
+    const std::optional<double> hits = s.cache_hit().value;
     table.rows.push_back({std::to_string(point.lanes()), cell(sweep_speed(point).value),
+                          cell(s.headline.e2e_interactivity_p90.value),
                           cell(sweep_ttft(point).value), cell(sweep_throughput(point).value),
                           cell(sweep_output(point).value), hits ? share_text(hits) : "",
                           cell(s.server.acceptance_length), std::to_string(s.counts.successes),
                           s.counts.errors > 0 ? std::to_string(s.counts.errors) : "",
-                          point.goodput ? share_text(point.goodput->share) : "",
+                          point.judgement.goodput ? share_text(point.judgement.goodput->share) : "",
                           result + (j.in_doubt ? "?" : "")});
     table.links.push_back(point.folder / page::kFileName);
     if (j.in_doubt) table.caption = "? marks a run whose 95% intervals allow either verdict.";
@@ -98,11 +98,12 @@ page::Chart trade_off_chart(const SweepSeries& series) {
 }
 
 void add_concurrency_charts(page::Page& out, const SweepResult& result) {
-  for (const SloLimit& limit : result.slo.limits) {
-    if (limit.quantity == Limited::error_rate) continue;
-    page::Chart chart = by_concurrency(
-        result, limit.name, {limit.name, limit.unit(), limit.quantity != Limited::interactivity},
-        [&](const SweepPoint& point) { return limit.measure(point.summary); });
+  for (std::size_t i = 0; i < result.slo.limits.size(); ++i) {
+    const SloLimit& limit = result.slo.limits[i];
+    if (!limit.timing) continue;
+    page::Chart chart =
+        by_concurrency(result, limit.name, {limit.name, limit.unit(), !limit.speed},
+                       [&](const SweepPoint& point) { return point.judgement.figures[i]; });
     chart.levels.push_back({limit.bound, limit.text()});
     out.parts.emplace_back(chart);
   }
@@ -216,10 +217,11 @@ std::string capacity_answer(const SweepResult& result) {
 std::vector<page::Figure> capacity_figures(const SweepSeries& series) {
   const SweepPoint* best = capacity_of(series).best;
   if (best == nullptr) return {};
+  const Goodput good = best->judgement.goodput.value_or(Goodput{});
   return {{"Concurrency", std::to_string(best->lanes()), "",
            count_text(std::ssize(series.points), "run")},
-          {"Goodput", figure_text(best->goodput->output_tokens_per_s), "output tokens/s",
-           share_text(best->goodput->share) + " of requests"},
+          {"Goodput", figure_text(good.output_tokens_per_s), "output tokens/s",
+           share_text(good.share) + " of requests"},
           {"P90 interactivity", figure_text(sweep_speed(*best).value), "tokens/s per user"},
           {"P90 time to first token", figure_text(sweep_ttft(*best).value), "ms"}};
 }

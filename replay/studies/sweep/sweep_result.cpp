@@ -16,10 +16,10 @@ Json lanes_or_null(const SweepPoint* point) {
 }
 
 Json goodput_json(const SweepPoint* point) {
-  if (point == nullptr || !point->goodput) return nullptr;
-  return {{"share", point->goodput->share},
-          {"requests_per_s", point->goodput->requests_per_s},
-          {"output_tokens_per_s", point->goodput->output_tokens_per_s}};
+  if (point == nullptr || !point->judgement.goodput) return nullptr;
+  return {{"share", point->judgement.goodput->share},
+          {"requests_per_s", point->judgement.goodput->requests_per_s},
+          {"output_tokens_per_s", point->judgement.goodput->output_tokens_per_s}};
 }
 
 Json broken_limit_json(const SweepPoint* point, const Slo& slo) {
@@ -37,7 +37,15 @@ Json sweep_point_json(const SweepPoint& point, const Slo& slo) {
             {"acceptance_length", or_null(summary.server.acceptance_length)},
             {"headline", headline_json(summary.headline)},
             {"warnings", summary.warnings}};
+  json["invalid_reasons"] = Json::object();
+  for (const auto& [code, words] : summary.invalid_reasons) json["invalid_reasons"][code] = words;
   if (slo.limits.empty()) return json;
+  for (std::size_t i = 0; i < slo.limits.size(); ++i) {
+    const Figure& figure = point.judgement.figures[i];
+    json["limits"][slo.limits[i].name] = {{"value", or_null(figure.value)},
+                                          {"interval", or_null(figure.interval)},
+                                          {"unfinished", point.judgement.unfinished[i]}};
+  }
   json["met"] = point.judgement.met;
   json["broken_limit"] = broken_limit_json(&point, slo);
   json["goodput"] = goodput_json(&point);
@@ -72,12 +80,7 @@ Json sweep_series_json(const SweepSeries& series, const Slo& slo) {
 
 }  // namespace
 
-void SweepSeries::add(const Path& sweep_folder, const Path& run_folder, Summary summary,
-                      const Slo& slo) {
-  SweepPoint point{run_folder, std::move(summary)};
-  point.judgement = judge_run(slo, point.summary);
-  if (!slo.limits.empty())
-    point.goodput = measure_goodput(slo, point.summary, sweep_folder / run_folder);
+void SweepSeries::add(SweepPoint point) {
   const auto above = std::find_if(points.begin(), points.end(), [&](const SweepPoint& other) {
     return other.lanes() > point.lanes();
   });
@@ -153,7 +156,8 @@ SweepResult load_sweep(const Path& folder) try {
     series.error = text_at(saved, "error");
     for (const Json& run : saved.at("runs")) {
       const Path run_folder = text_at(run, "folder");
-      series.add(folder, run_folder, summarize(folder / run_folder), result.slo);
+      const Summary summary = summarize(folder / run_folder);
+      series.add({run_folder, summary, judge_run(result.slo, summary, folder / run_folder)});
     }
     result.series.push_back(std::move(series));
   }

@@ -18,7 +18,6 @@ struct SweepPoint {
   Path folder;  // Within the sweep's.
   Summary summary;
   Judgement judgement;
-  std::optional<Goodput> goodput;  // With an objective.
 
   std::size_t lanes() const { return summary.run.concurrency; }
 };
@@ -32,7 +31,7 @@ struct SweepSeries {
   std::vector<SweepPoint> points;                    // By rising concurrency.
   std::string error;                                 // Why it ended early.
 
-  void add(const Path& sweep_folder, const Path& run_folder, Summary summary, const Slo& slo);
+  void add(SweepPoint point);
 };
 
 // Where a series stops meeting its objective. Members point into it, and are null if there is none.

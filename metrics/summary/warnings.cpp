@@ -1,4 +1,4 @@
-// Whether a run is valid, and what its reader must be warned of.
+// What the reader of a run must be warned of.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -13,71 +13,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr const char* kCoverageReason = "insufficient_profile_metric_coverage";
-
 double share_of(std::int64_t part, std::int64_t whole) {
   return ratio(static_cast<double>(part), static_cast<double>(whole)).value_or(0);
-}
-
-// No success began or finished its reply in the last `percent` of the window.
-bool fell_silent(const Measurements& measured, const RunInfo& run, int percent = 5) {
-  if (run.ending != Ending::completed || run.window == 0s || !measured.window) return false;
-  const Time late = measured.window->start + run.window - run.window / 100 * percent;
-  return std::ranges::none_of(measured.successes, [&](const Sample& s) {
-    return time_after(s, s.completion.value() >= 2 ? s.last_event_ms : s.first_token_ms) >= late;
-  });
-}
-
-// Without these, silence may be mere think time.
-bool lost_requests(const RequestCounts& counts) {
-  return counts.cancelled > 0 || share_of(counts.errors, counts.successes + counts.errors) > 0.1;
-}
-
-bool coverage_is_a_rule(const RunInfo& run) { return !run.scenario.empty() && run.window >= 900s; }
-
-std::string ending_words(const RunInfo& run) {
-  if (run.ending == Ending::running) {
-    return "The run was killed or is still going; requests then in flight have no record.";
-  }
-  const std::string how = run.ending == Ending::interrupted ? "interrupted" : "aborted";
-  const std::string& why = run.ending_reason.empty() ? how : run.ending_reason;
-  return fmt::format("The run ended early: {}{}", why, why.ends_with('.') ? "" : ".");
-}
-
-std::vector<InvalidReason> invalid_reasons(const Measurements& measured, const RunInfo& run) {
-  const RequestCounts& counts = measured.counts;
-  std::vector<InvalidReason> reasons;
-  if (run.ending != Ending::completed) {
-    reasons.push_back({"run_cancelled", ending_words(run)});
-  } else if (measured.cut) {
-    reasons.push_back({"records_incomplete", "The file of records is cut short."});
-  }
-  if (counts.successes == 0) {
-    reasons.push_back({"no_successful_requests", "No request succeeded in the profiling window."});
-  }
-  if (!run.broken_locks.empty()) {
-    reasons.push_back({"unsafe_override", fmt::format("The scenario requires {}.",
-                                                      fmt::join(run.broken_locks, "; "))});
-  }
-  const double overflowed =
-      share_of(counts.overflows, counts.successes + counts.errors + counts.overflows);
-  if (overflowed > 0.01) {
-    reasons.push_back({"context_overflow_rate_exceeded",
-                       fmt::format("{} of requests overflowed the server's context, and 1% is "
-                                   "allowed. Raise its limit, or pass --max-context-length.",
-                                   share_text(overflowed))});
-  }
-  if (coverage_is_a_rule(run) && fell_silent(measured, run)) {
-    reasons.push_back({kCoverageReason, "No reply came in the last 5% of the window."});
-  }
-  const auto lost = static_cast<std::size_t>(counts.cancelled + counts.errors);
-  if (counts.successes > 0 && 2 * lost >= run.concurrency && lost_requests(counts) &&
-      fell_silent(measured, run, 50)) {
-    reasons.push_back({"server_fell_silent",
-                       "No request succeeded in the second half of the window, and the rates end "
-                       "at the last that did."});
-  }
-  return reasons;
 }
 
 // The delay from which the client's slowness shows in the figures: 5% of a typical TTFT.
@@ -120,9 +57,11 @@ std::string client_limit(const Summary& summary) {
       "The client was the limit: {}. The server may be faster than shown. {}",
       fmt::join(signs, ", "),
       client.busiest_thread_cpu >= 0.6
-          ? fmt::format("Raise --threads (now {}) on a machine with more cores, or spread the "
-                        "lanes over machines with mpirun.",
-                        client.threads)
+          ? fmt::format(
+                "{} --threads (now {}) on a machine with more cores, or spread the "
+                "lanes over machines with mpirun.",
+                summary.diagnostics.batched_requests > 0 ? "Raise" : "Pass --batch-reads, raise",
+                client.threads)
           : "Give the client cores that nothing else uses; then raise --threads, or use mpirun.");
 }
 
@@ -142,28 +81,55 @@ void warn_of_delays(Summary& summary) {
   }
 }
 
-void warn_of_failures(const Measurements& measured, Summary& summary) {
+void warn_of_stalls(const Measurements& measured, Summary& summary) {
+  const Stalls& stalls = summary.diagnostics.stalls;
+  if (stalls.requests == 0 || !measured.window) return;
+  std::string text =
+      fmt::format("{} stalled and never finished, without a token for up to {} s.",
+                  count_text(stalls.requests, "request"), figure_text(stalls.longest_s));
+  if (stalls.lost_lanes > 0) {
+    text += fmt::format(" So {} of {} sent nothing for most of the window.", stalls.lost_lanes,
+                        count_text(static_cast<std::int64_t>(summary.counts.lanes), "lane"));
+  }
+  const Window& window = *measured.window;
+  if (measured.last_token < window.end - (window.end - window.start) / 20) {
+    text += " No token came in the last 5% of the window, so the server may have hung.";
+  }
+  summary.warnings.push_back(text + " The figures leave them out, but targets count them.");
+}
+
+// The requests that the end cuts are the long ones, so they hold more of the tokens than of the
+// count.
+void warn_of_cut_requests(const Measurements& measured, Summary& summary) {
+  double cut_tokens = 0;
+  for (const Sample& s : measured.unsuccessful) {
+    if (s.outcome == Outcome::cancelled) cut_tokens += s.planned_out.value_or(0);
+  }
+  double tokens = cut_tokens;
+  for (const Sample& s : measured.successes) tokens += s.output_tokens();
   const RequestCounts& counts = summary.counts;
-  const double failed = share_of(counts.errors, counts.successes + counts.errors);
-  if (failed > 0.1 && counts.successes > 0) {
-    summary.warnings.push_back(
-        fmt::format("{} of requests failed, and the figures leave them out. InferenceX rejects a "
-                    "run with more than 10%.",
-                    share_text(failed)));
-  }
-  if (!coverage_is_a_rule(summary.run) && lost_requests(counts) &&
-      fell_silent(measured, summary.run)) {
-    summary.warnings.emplace_back(
-        "No reply came in the last 5% of the window, so the server may have hung. The rates above "
-        "end at its last reply.");
-  }
-  const double cut = share_of(counts.cancelled, counts.successes + counts.cancelled);
-  if (cut > 0.05 && !summary.partial()) {
-    summary.warnings.push_back(
-        fmt::format("The window's end cancelled {} of requests, and the figures lack these slow "
-                    "ones. Raise --benchmark-duration or --benchmark-grace-period.",
-                    share_text(cut)));
-  }
+  const double of_requests = share_of(counts.cancelled, counts.successes + counts.cancelled);
+  const double of_tokens = ratio(cut_tokens, tokens).value_or(0);
+  const auto& arrivals = summary.diagnostics.arrivals;
+  if (std::max(of_requests, of_tokens) <= 0.05 || summary.partial() || !arrivals) return;
+  summary.warnings.push_back(fmt::format(
+      "The window's end cancelled {} of requests, with {} of the output tokens, and the figures "
+      "lack "
+      "these slow ones: {} output tokens/s arrived. Raise --benchmark-duration or "
+      "--benchmark-grace-period.",
+      share_text(of_requests), share_text(of_tokens), figure_text(arrivals->output_tokens_per_s)));
+}
+
+// Agents think for most of the time, so a few lanes in a short window hardly load a server.
+void warn_of_light_load(Summary& summary) {
+  const auto& in_flight = summary.diagnostics.in_flight;
+  const std::int64_t requests = summary.counts.successes;
+  if (!summary.run.settings.lanes || !summary.usable() || !in_flight || requests >= 100) return;
+  if (in_flight->mean >= 1 || summary.run.concurrency < 2) return;
+  summary.warnings.push_back(fmt::format(
+      "The window had only {}, mostly one at a time, as agents think between their turns. It shows "
+      "an idle server: raise --concurrency or --benchmark-duration.",
+      count_text(requests, "request")));
 }
 
 void warn_of_buffering(const Measurements& measured, Summary& summary) {
@@ -184,7 +150,7 @@ void warn_of_buffering(const Measurements& measured, Summary& summary) {
       share_text(share_of(at_once, long_enough))));
 }
 
-// Both make the time from the first token to the end of the body other than that of decoding.
+// Each makes the time from the first token to the end of the body other than that of decoding.
 void warn_of_untimed_spans(const Measurements& measured, Summary& summary) {
   const auto share_where = [&](const auto& holds) {
     return share_of(std::ranges::count_if(measured.successes, holds), summary.counts.successes);
@@ -200,6 +166,19 @@ void warn_of_untimed_spans(const Measurements& measured, Summary& summary) {
                     "interactivity and TTFT are both too high.",
                     share_text(hidden)));
   }
+  // ITL spreads all tokens but one over the time after the first event.
+  const double bunched = share_where([](const Sample& s) {
+    const double per_event = s.output_tokens() / s.events.value();
+    return s.events.value() >= 2 && per_event >= 5 && per_event - 1 > 0.1 * s.output_tokens();
+  });
+  if (bunched > 0.1 && !summary.run.simulated) {
+    summary.warnings.push_back(
+        fmt::format("{} of replies came in a few events of many tokens. Those of the first event "
+                    "were made before "
+                    "the clock for ITL began, so interactivity and TTFT may both be too high. "
+                    "Lower the server's stream interval.",
+                    share_text(bunched)));
+  }
   const double lingering = share_where([](const Sample& s) {
     return s.end_ms - s.last_event_ms > std::max(50.0, 0.1 * (s.last_event_ms - s.first_token_ms));
   });
@@ -214,6 +193,13 @@ void warn_of_untimed_spans(const Measurements& measured, Summary& summary) {
 void warn_of_tokens(Summary& summary) {
   const TokenCheck& tokens = summary.diagnostics.tokens;
   const std::int64_t counted = summary.counts.successes - tokens.estimated_requests;
+  if (tokens.miscounted_requests > 0) {
+    summary.warnings.push_back(fmt::format(
+        "The usage of {} had a count that cannot be true, which is left out: no prompt tokens, "
+        "more "
+        "cached tokens than the prompt has, or far fewer output tokens than stream events.",
+        count_text(tokens.miscounted_requests, "request")));
+  }
   if (tokens.estimated_requests > 0) {
     summary.warnings.push_back(
         fmt::format("The server reported no usage for {} of {}: their token counts are estimates, "
@@ -231,35 +217,62 @@ void warn_of_tokens(Summary& summary) {
             ? "Check that it honours ignore_eos, and that its context has room for the replies."
             : "It may know only max_tokens: pass --use-legacy-max-tokens."));
   }
-  if (tokens.drift && std::abs(*tokens.drift) > 0.02) {
+  // The cache-bust marker alone is some ten tokens, which matter only to the shortest prompts.
+  if (const auto share = ratio(tokens.template_tokens, tokens.counted_prompt);
+      share > 0.1 && tokens.template_tokens > 32 * static_cast<double>(counted)) {
     summary.warnings.push_back(fmt::format(
-        "The server counted {} {} prompt tokens than planned, beyond a fixed {} per request. Check "
-        "that --tokenizer is the model's own{}.",
+        "The chat template is {} of the prompt tokens, {} a request. It counts in tokens/s, and "
+        "what "
+        "all prompts share of it counts as cache hits. --endpoint-type completions has none.",
+        share_text(share), with_commas(tokens.template_tokens / static_cast<double>(counted))));
+  }
+  if (tokens.drift && std::abs(*tokens.drift) > 0.02) {
+    const bool measured = summary.run.chat_template.has_value();
+    const char* cause = *tokens.drift < 0 ? "Check that it does not cut prompts short."
+                        : measured        ? "It may add text of its own."
+                                          : "A chat template adds to every message.";
+    summary.warnings.push_back(fmt::format(
+        "The server counted {} {} prompt tokens than planned, beyond {}. {}{}",
         share_text(std::abs(*tokens.drift)), *tokens.drift > 0 ? "more" : "fewer",
-        with_commas(tokens.fixed_overhead),
-        *tokens.drift > 0 ? "; a chat template also adds to every message"
-                          : ", and that the server does not truncate prompts"));
+        measured ? "its chat template"
+                 : "a fixed " + with_commas(tokens.fixed_overhead) + " per request",
+        summary.run.tokenizer_name == "server" ? "" : "Check that --tokenizer is the model's own. ",
+        cause));
   }
 }
 
 void warn_of_cache(Summary& summary) {
   constexpr double kFarBelow = 0.1;  // Of the prompt tokens.
   const CacheCheck& cache = summary.diagnostics.cache;
-  const bool by_usage = cache.all.prompt > 0;
-  const auto observed = by_usage ? summary.headline.cache_hit.value : summary.server.cache_hit;
-  const auto reusable =
-      by_usage ? ratio(cache.all.reusable, cache.all.prompt) : cache.reusable_share;
-  if (observed && reusable && *reusable - *observed > kFarBelow) {
+  const auto observed = summary.cache_hit().value;
+  const auto ceiling = summary.headline.cache_hit_ceiling.value;
+  if (!observed || !ceiling) return;
+  if (cache.impossible) {
+    summary.warnings.push_back(
+        fmt::format("The server's {} of cached tokens cannot be prefix hits: only {} of the prompt "
+                    "tokens had been "
+                    "sent before. A decode worker of a disaggregated server may count the prompt "
+                    "that it was handed as cached.",
+                    share_text(observed), share_text(ceiling)));
+  } else if (*ceiling - *observed > kFarBelow) {
     summary.warnings.push_back(fmt::format(
         "Cache hits are far below what was reusable: {} against {}. {}", share_text(observed),
-        share_text(reusable),
+        share_text(ceiling),
         *observed < 0.01 ? "Check that prefix caching is on."
                          : "The cache is too small for this many sessions, or a router sends a "
                            "session's turns to different workers."));
   }
-  const std::int64_t counted =
-      summary.counts.successes - summary.diagnostics.tokens.estimated_requests;
-  if (by_usage && cache.all.requests < counted) {
+  if (summary.server.cache_hit > *ceiling + kFarBelow && !cache.impossible) {
+    summary.warnings.push_back(fmt::format(
+        "The server's metrics give a cache hit of {}, above the ceiling of {}. They may count "
+        "other "
+        "clients' requests, a chat template, or prompts that prefill workers handed on.",
+        share_text(summary.server.cache_hit), share_text(ceiling)));
+  }
+  const std::int64_t counted = summary.counts.successes -
+                               summary.diagnostics.tokens.estimated_requests -
+                               summary.diagnostics.tokens.miscounted_requests;
+  if (cache.all.requests > 0 && cache.all.requests < counted) {
     summary.warnings.push_back(
         fmt::format("Only some of the servers report cache hits: the observed rate is that of {}.",
                     count_text(cache.all.requests, "request")));
@@ -279,30 +292,20 @@ void warn_of_change(Summary& summary) {
 
 }  // namespace
 
-void judge(const Measurements& measured, Summary& summary) {
-  summary.invalid_reasons = invalid_reasons(measured, summary.run);
+void add_warnings(const Measurements& measured, Summary& summary) {
   warn_of_delays(summary);
+  warn_of_stalls(measured, summary);
   warn_of_buffering(measured, summary);
   warn_of_untimed_spans(measured, summary);
-  warn_of_failures(measured, summary);
+  warn_of_cut_requests(measured, summary);
   warn_of_tokens(summary);
   warn_of_cache(summary);
+  warn_of_light_load(summary);
   warn_of_change(summary);
-  if (measured.cut) summary.warnings.emplace_back("The last record is unfinished and is left out.");
+  if (measured.read.cut)
+    summary.warnings.emplace_back("The last record is unfinished and is left out.");
   summary.warnings.insert(summary.warnings.end(), summary.run.notes.begin(),
                           summary.run.notes.end());
-}
-
-bool Summary::usable() const {
-  return std::ranges::all_of(invalid_reasons, [](const InvalidReason& reason) {
-    return reason.code == "unsafe_override";
-  });
-}
-
-int Summary::exit_status() const {
-  const bool silent =
-      std::ranges::count(invalid_reasons, kCoverageReason, &InvalidReason::code) > 0;
-  return partial() || counts.successes == 0 || silent ? 1 : 0;
 }
 
 }  // namespace reprise
