@@ -1,2 +1,2 @@
 find_library(REPRISE_LIBCSV csv REQUIRED)
-reprise_part(compare USES summary LIBRARIES ${REPRISE_LIBCSV} simdjson::simdjson)
+reprise_part(compare USES diff LIBRARIES ${REPRISE_LIBCSV} simdjson::simdjson)

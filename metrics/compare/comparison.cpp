@@ -39,26 +39,6 @@ std::optional<std::size_t> best_curve_at(const Curves& all, const CurveSet& amon
   return best;
 }
 
-// Every run of those curves within the range, and even steps between the runs.
-std::vector<double> probes_between(const Curves& all, const CurveSet& among, double from,
-                                   double to) {
-  std::set<double> knots{from, to};
-  for (const std::size_t i : among) {
-    for (const Measurement& m : all[i].frontier.points()) {
-      knots.insert(std::clamp(m.interactivity, from, to));
-    }
-  }
-  const std::size_t steps = std::clamp<std::size_t>(2000 / knots.size(), 1, 64);
-  std::vector<double> probes{from};
-  for (const double knot : knots) {
-    const double start = probes.back();
-    for (std::size_t i = 1; i <= steps && knot > start; ++i) {
-      probes.push_back(std::lerp(start, knot, static_cast<double>(i) / static_cast<double>(steps)));
-    }
-  }
-  return probes;
-}
-
 std::vector<BestRange> best_ranges_between(const Curves& all, const CurveSet& among,
                                            Objective objective, double from, double to) {
   const auto best_at = [&](double x) { return *best_curve_at(all, among, objective, x); };
@@ -76,11 +56,6 @@ std::vector<BestRange> best_ranges_between(const Curves& all, const CurveSet& am
     best_ranges.back().to = probe;
   }
   return best_ranges;
-}
-
-Interval shared_range(const Curve& a, const Curve& b) {
-  return {std::max(a.frontier.slowest(), b.frontier.slowest()),
-          std::min(a.frontier.fastest(), b.frontier.fastest())};
 }
 
 void add_crossovers(Comparison& c, std::size_t a, std::size_t b) {
@@ -144,12 +119,6 @@ void add_best_drafts(Comparison& c) {
       if (best && members.size() > 1) c.best_drafts.push_back({level, *best});
     }
   }
-}
-
-std::int64_t runs_without_e2e(const Configuration& c, const FrontierRule& rule) {
-  if (!rule.needs_e2e()) return 0;
-  return std::ranges::count_if(c.measurements,
-                               [](const Measurement& m) { return !m.e2e_interactivity; });
 }
 
 std::vector<std::string> warnings_about(const Configuration& c, const FrontierRule& rule,
@@ -218,56 +187,37 @@ std::size_t curve_index(const Curves& all, const std::string& name) {
                    "They are " + printable(names.substr(2)) + "."};
 }
 
-// "before: b200" and "after: b200" are namesakes.
-std::vector<std::pair<std::size_t, std::size_t>> gated_pairs(const Comparison& c) {
-  std::vector<std::pair<std::size_t, std::size_t>> namesakes;
-  std::vector<std::pair<std::size_t, std::size_t>> with_baseline;
-  std::map<std::string, std::size_t> first_of_name;
-  const auto own_name = [&](std::size_t i) {
-    const std::string& name = c.curves[i].name();
-    return name.substr(name.find(": ") + 1);
-  };
-  first_of_name[own_name(c.baseline)] = c.baseline;
-  for (std::size_t i = 0; i < c.curves.size(); ++i) {
-    const std::size_t first = first_of_name.emplace(own_name(i), i).first->second;
-    if (first != i) namesakes.emplace_back(first, i);
-    if (i != c.baseline) with_baseline.emplace_back(c.baseline, i);
-  }
-  return namesakes.empty() ? with_baseline : namesakes;
-}
-
-std::optional<std::string> regression(const Comparison& c, std::size_t old, std::size_t now,
-                                      double tolerance) {
-  const Curve& base = c.curves[old];
-  const Curve& next = c.curves[now];
-  std::vector<double> levels = c.levels;
-  std::erase_if(levels, [&](double level) { return !base.frontier.reaches(level); });
-  if (const Interval shared = shared_range(base, next); !c.levels_given) {
-    const double nearest = std::clamp(shared.low, base.frontier.slowest(), base.frontier.fastest());
-    levels = probes_between(c.curves, {old, now}, nearest, std::max(nearest, shared.high));
-  }
-  if (levels.empty()) {
-    throw InputError{printable(base.name()) + " reaches none of the interactivities of --at",
-                     fmt::format("Give one from {} to {}.", digits_text(base.frontier.slowest()),
-                                 digits_text(base.frontier.fastest()))};
-  }
-  const auto share = [&](double x) {
-    if (next.frontier.fastest() < x * (1 - tolerance)) return 0.0;
-    return next.frontier.throughput_near(x) / base.frontier.throughput_near(x);
-  };
-  const double worst = *std::min_element(levels.begin(), levels.end(),
-                                         [&](double a, double b) { return share(a) < share(b); });
-  if (share(worst) >= 1 - tolerance - 1e-12) return std::nullopt;
-  if (share(worst) == 0) {
-    return fmt::format("{} does not reach {} tokens/s per user, which {} does.", next.name(),
-                       digits_text(worst), base.name());
-  }
-  return fmt::format("{} gives {} fewer tokens/s per chip than {} at {} tokens/s per user{}.",
-                     next.name(), share_text(1 - share(worst)), base.name(), digits_text(worst),
-                     next.frontier.reaches(worst) ? "" : ", going by its nearest run");
-}
-
 }  // namespace
+
+std::vector<double> probes_between(const std::vector<Curve>& all,
+                                   const std::vector<std::size_t>& among, double from, double to) {
+  std::set<double> knots{from, to};
+  for (const std::size_t i : among) {
+    for (const Measurement& m : all[i].frontier.points()) {
+      knots.insert(std::clamp(m.interactivity, from, to));
+    }
+  }
+  const std::size_t steps = std::clamp<std::size_t>(2000 / knots.size(), 1, 64);
+  std::vector<double> probes{from};
+  for (const double knot : knots) {
+    const double start = probes.back();
+    for (std::size_t i = 1; i <= steps && knot > start; ++i) {
+      probes.push_back(std::lerp(start, knot, static_cast<double>(i) / static_cast<double>(steps)));
+    }
+  }
+  return probes;
+}
+
+Interval shared_range(const Curve& a, const Curve& b) {
+  return {std::max(a.frontier.slowest(), b.frontier.slowest()),
+          std::min(a.frontier.fastest(), b.frontier.fastest())};
+}
+
+std::int64_t runs_without_e2e(const Configuration& c, const FrontierRule& rule) {
+  if (!rule.needs_e2e()) return 0;
+  return std::ranges::count_if(c.measurements,
+                               [](const Measurement& m) { return !m.e2e_interactivity; });
+}
 
 Comparison compare(std::vector<Configuration> configurations, std::vector<double> levels,
                    const std::string& baseline, const FrontierRule& rule) {
@@ -307,36 +257,6 @@ Comparison compare(std::vector<Configuration> configurations, std::vector<double
   add_best_drafts(c);
   warn_of_differences(c);
   return c;
-}
-
-std::vector<std::string> regressions(const Comparison& c, double tolerance) {
-  if (c.curves.size() + c.without_runs.size() < 2) {
-    throw InputError{"--fail-if-worse needs two configurations",
-                     "Give the baseline first, then what to check against it."};
-  }
-  std::vector<std::string> found;
-  found.reserve(c.without_runs.size());
-  for (const auto& failed : c.without_runs) found.push_back(failed.name + " has no usable run.");
-  // What is left of a curve says nothing of the loads at which its runs failed.
-  for (const Curve& curve : c.curves) {
-    const Configuration& of = curve.configuration;
-    const auto missing = std::ssize(of.left_out) + runs_without_e2e(of, c.rule);
-    if (missing > 0)
-      found.push_back(fmt::format("{} has {} left out.", of.name, count_text(missing, "run")));
-  }
-  const auto pairs = gated_pairs(c);
-  std::set<std::size_t> checked;
-  for (const auto& [old, now] : pairs) {
-    checked.insert({old, now});
-    if (auto sentence = regression(c, old, now, tolerance)) found.push_back(std::move(*sentence));
-  }
-  for (std::size_t i = 0; i < c.curves.size() && !pairs.empty(); ++i) {
-    const Configuration& old = c.curves[i].configuration;
-    if (old.input == c.curves[c.baseline].configuration.input && !checked.contains(i)) {
-      found.push_back(old.name + " is missing from the later results.");
-    }
-  }
-  return found;
 }
 
 }  // namespace reprise

@@ -41,6 +41,16 @@ struct BestDraft {
   std::size_t curve = 0;
 };
 
+// Whether later configurations are worse than the baseline.
+struct Gate {
+  double threshold = 0;
+  std::string verdict;                   // As a diff's.
+  std::vector<std::string> regressions;  // Sentences, like the next.
+  std::vector<std::string> other_findings;
+
+  std::string text() const;
+};
+
 struct Comparison {
   FrontierRule rule;
   std::vector<Curve> curves;  // Each has at least one run.
@@ -55,6 +65,7 @@ struct Comparison {
   std::vector<Crossover> crossovers;
   std::vector<BestDraft> best_drafts;
   std::vector<std::string> warnings;
+  std::optional<Gate> gate;
 };
 
 // Without `levels`, round ones that the curves share. Without `baseline`, the first.
@@ -62,9 +73,14 @@ struct Comparison {
 Comparison compare(std::vector<Configuration> configurations, std::vector<double> levels = {},
                    const std::string& baseline = "", const FrontierRule& rule = {});
 
-// A sentence for each curve whose tokens/s per chip is more than `tolerance` below the
-// baseline's, and for each with a run left out. Two inputs that hold the same names are judged name
-// by name. Throws InputError if there is nothing to judge.
-std::vector<std::string> regressions(const Comparison& comparison, double tolerance);
+// The interactivities that both reach. It is empty, with `low` above `high`, if there are none.
+Interval shared_range(const Curve& a, const Curve& b);
+
+// Every run of those curves within the range, and even steps between the runs.
+std::vector<double> probes_between(const std::vector<Curve>& all,
+                                   const std::vector<std::size_t>& among, double from, double to);
+
+// The runs that the rule has no place for.
+std::int64_t runs_without_e2e(const Configuration& c, const FrontierRule& rule);
 
 }  // namespace reprise

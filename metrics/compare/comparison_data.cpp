@@ -87,6 +87,12 @@ Json comparison_json(const Comparison& c) {
             {"best", Json::array()},
             {"crossovers", Json::array()},
             {"warnings", c.warnings}};
+  if (c.gate) {
+    json["verdict"] = c.gate->verdict;
+    json["gate"] = {{"threshold", c.gate->threshold},
+                    {"regressions", c.gate->regressions},
+                    {"other_findings", c.gate->other_findings}};
+  }
   for (const double level : c.levels) json["at"].push_back(level_json(c, level));
   for (const BestRange& range : c.best_ranges) {
     json["best"].push_back({{"from", range.from},
@@ -151,9 +157,19 @@ Comparison load_comparison(const Path& folder) {
     if (const auto value = number_at(level, "interactivity")) levels.push_back(*value);
   }
   const bool e2e = text_at(json, "axis") == axis_key(Axis::e2e_interactivity);
-  return compare(std::move(configurations), levels, text_at(json, "baseline"),
-                 {e2e ? Axis::e2e_interactivity : Axis::interactivity,
-                  field_at(json, "e2e_frontier") == true});
+  Comparison comparison = compare(std::move(configurations), levels, text_at(json, "baseline"),
+                                  {e2e ? Axis::e2e_interactivity : Axis::interactivity,
+                                   field_at(json, "e2e_frontier") == true});
+  if (const auto threshold = number_at(json, "gate/threshold")) {
+    Gate& gate = comparison.gate.emplace(Gate{*threshold, text_at(json, "verdict")});
+    for (const auto& [name, sentences] : {std::pair{"gate/regressions", &gate.regressions},
+                                          {"gate/other_findings", &gate.other_findings}}) {
+      for (const Json& sentence : field_at(json, name)) {
+        if (sentence.is_string()) sentences->push_back(sentence);
+      }
+    }
+  }
+  return comparison;
 }
 
 }  // namespace reprise

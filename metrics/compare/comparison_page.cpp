@@ -262,6 +262,7 @@ page::Page comparison_page(const Comparison& c, bool list_frontiers) {
       .simulated = std::all_of(c.curves.begin(), c.curves.end(),
                                [](const auto& one) { return one.configuration.simulated; }),
       .warnings = c.warnings};
+  if (c.gate) out.parts.emplace_back(page::Text{std::exchange(out.answer, c.gate->text())});
   add_frontier_charts(out, c);
   for (const double level : c.levels) add_level(out, c, level);
   if (!c.crossovers.empty()) out.parts.emplace_back(crossover_table(c));

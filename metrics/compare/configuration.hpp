@@ -15,9 +15,6 @@ namespace reprise {
 
 struct Summary;
 
-// A sweep leaves one beside its run folders.
-inline constexpr const char* kConfigurationFile = "configuration.json";
-
 struct Measurement {
   double interactivity = 0;  // P90, tokens/s per user.
   double throughput = 0;     // Tokens/s per chip, cached tokens included.
@@ -56,6 +53,7 @@ struct Configuration {
 
   bool simulated = false;
   std::vector<Measurement> measurements;
+  std::vector<Path> own_runs;         // The folders of those that Reprise made, valid or not.
   std::vector<std::string> left_out;  // The names of runs. A warning gives each one's reason.
   SettingValues settings;             // These should be the same in all runs that are compared.
   SettingValues deployment;           // These should be the same within a configuration.

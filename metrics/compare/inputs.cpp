@@ -8,6 +8,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/inputs.hpp"
 #include "base/json_fields.hpp"
 #include "base/percentile.hpp"
 #include "metrics/summary/summary.hpp"
@@ -32,8 +33,11 @@ struct ComparedInput {
 };
 
 bool is_json_name(const Path& file) {
-  const std::string extension = lower_case(file.extension().string());
-  return extension == ".json" || extension == ".jsonl";
+  // It may be compressed, as rows.json.gz is.
+  const auto is_json = [](const Path& name) {
+    return lower_case(name.extension().string()).starts_with(".json");
+  };
+  return is_json(file) || (lower_case(file.extension().string()) != ".csv" && is_json(file.stem()));
 }
 
 // One document, or one on each line, as the bench scripts append them. The second is its line.
@@ -106,7 +110,7 @@ void take_folder_input(ComparedInput& input, const Path& folder) {
 ComparedInput read_compared_input(const std::string& typed) {
   const std::size_t cut = std::filesystem::exists(typed) ? std::string::npos : typed.find('=');
   ComparedInput input{cut == std::string::npos ? "" : typed.substr(0, cut), typed.substr(cut + 1)};
-  const Path path = input.path;
+  const Path path = unpacked_input(input.path);
   if (!exists(path))
     throw InputError{{printable(input.path)}, "no such file or folder", kWhatCompareTakes};
   if (is_directory(path)) {
@@ -154,6 +158,7 @@ void merge_configuration(Configuration& into, Configuration from) {
                            from.measurements.end());
   into.warnings.insert(into.warnings.end(), from.warnings.begin(), from.warnings.end());
   into.left_out.insert(into.left_out.end(), from.left_out.begin(), from.left_out.end());
+  into.own_runs.insert(into.own_runs.end(), from.own_runs.begin(), from.own_runs.end());
   into.simulated = into.simulated || from.simulated;
   for (const auto& [setting, values] : from.settings) {
     for (const std::string& value : values) into.note_setting(setting, value);

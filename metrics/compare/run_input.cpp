@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/json_fields.hpp"
 #include "metrics/compare/inputs.hpp"
+#include "metrics/summary/repeats.hpp"
 #include "metrics/summary/summary.hpp"
 
 namespace reprise {
@@ -119,7 +120,7 @@ void add_run(Configuration& c, const Summary& summary, const std::string& run_na
   Measurement m{*h.interactivity_p90.value, *h.total_tokens_per_s.value / chips,
                 h.interactivity_p90.interval, per_chip(h.total_tokens_per_s.interval, chips)};
   if (h.ttft_p90_ms.value) m.ttft_s = *h.ttft_p90_ms.value / 1000;
-  if (const auto hit = h.cache_hit.value ? h.cache_hit.value : summary.server.cache_hit) {
+  if (const auto hit = summary.cache_hit().value) {
     m.cached_share = *hit * h.input_tokens_per_s.value.value_or(0) / *h.total_tokens_per_s.value;
   }
   m.lanes = summary.run.concurrency;
@@ -156,6 +157,7 @@ std::vector<Configuration> read_run_folders(const Path& folder) {
     const std::string name = outer_run_folder(run).filename();
     if (exists(run / kRunInfoFile)) {
       add_run(owner, summarize(run), name);
+      owner.own_runs.push_back(run);
     } else {
       add_reference_run(owner, run, name);
     }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/inputs.hpp"
 #include "base/text.hpp"
 #include "base/wording.hpp"
 #include "metrics/summary/figure_json.hpp"
@@ -54,7 +55,8 @@ Figure across_runs(const std::vector<Repeats::Run>& runs, const HeadlineField& f
 
 int Repeats::exit_status() const { return std::ranges::all_of(runs, &Run::counts) ? 0 : 1; }
 
-std::vector<Path> runs_below(const Path& folder) {
+std::vector<Path> runs_below(const Path& named) {
+  const Path folder = unpacked_input(named);
   namespace fs = std::filesystem;
   std::error_code ignored;
   if (fs::exists(folder / kRunInfoFile, ignored)) return {folder};
@@ -63,12 +65,18 @@ std::vector<Path> runs_below(const Path& folder) {
     const bool is_run = fs::exists(at->path() / kRunInfoFile, ignored);
     if (is_run) runs.push_back(at->path());
     // What a run set aside under "earlier" is no repeat of it.
-    if (is_run || at.depth() == 1 || at->path().filename() == "earlier") {
+    if (is_run || at.depth() == 2 || at->path().filename() == "earlier") {
       at.disable_recursion_pending();
     }
   }
   std::sort(runs.begin(), runs.end());
   return runs.empty() ? std::vector{folder} : runs;
+}
+
+std::vector<Path> runs_below(const std::vector<Path>& named) {
+  std::vector<Path> runs;
+  for (const Path& one : named) std::ranges::copy(runs_below(one), std::back_inserter(runs));
+  return runs;
 }
 
 Repeats summarize_runs(const std::vector<Path>& folders) {
@@ -96,7 +104,7 @@ std::string repeats_screen(const Repeats& repeats) {
   std::string out = text_table(rows);
   for (const Repeats::Run& run : repeats.runs) {
     const Summary& summary = run.summary;
-    const std::string name = run.folder.string() + ": ";
+    const std::string name = as_named(run.folder) + ": ";
     if (!summary.valid()) {
       out += paragraph(run.counts() ? "NOT VALID" : "Left out",
                        name + summary.invalid_reasons.front().words);
@@ -111,7 +119,7 @@ std::string repeats_screen(const Repeats& repeats) {
 std::string repeats_json(const Repeats& repeats) {
   Json json{{"headline", headline_json(repeats.headline)}, {"runs", Json::array()}};
   for (const Repeats::Run& run : repeats.runs) {
-    json["runs"].push_back({{"folder", run.folder.string()},
+    json["runs"].push_back({{"folder", as_named(run.folder)},
                             {"counted", run.counts()},
                             {"valid", run.summary.valid()},
                             {"simulated", run.summary.run.simulated},

@@ -8,6 +8,9 @@
 
 namespace reprise {
 
+// A sweep leaves one beside its run folders.
+inline constexpr const char* kConfigurationFile = "configuration.json";
+
 struct Repeats {
   struct Run {
     Path folder;
@@ -21,8 +24,10 @@ struct Repeats {
   int exit_status() const;  // 1 if a run is left out.
 };
 
-// The runs up to two levels below `folder`, in order of name; else, or if it is one, itself.
-std::vector<Path> runs_below(const Path& folder);
+// The runs up to three levels below a folder, or in an archive, in order of name. A folder that is
+// a run, or holds none, stands for itself.
+std::vector<Path> runs_below(const Path& named);
+std::vector<Path> runs_below(const std::vector<Path>& named);
 
 // Throws InputError if a folder holds no run, or if the runs are not repeats of each other.
 Repeats summarize_runs(const std::vector<Path>& folders);

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <set>
 #include <utility>
 
 namespace reprise {
@@ -207,6 +208,30 @@ double to_four_digits(double value) {
 std::vector<BusyPeriod> busy_periods(std::vector<SeenRequest> requests,
                                      const EngineProfile& profile) {
   return PeriodCutter{std::move(requests), profile}.cut();
+}
+
+// Unless a prefill ends in it, a step is like the one before, and the change between them is noise.
+double fit_jitter(std::span<const SeenRequest> requests) {
+  using std::chrono::microseconds;
+  constexpr double kMedianOfDifference = 0.6745 * std::numbers::sqrt2;  // Of two standard normals.
+  std::set<Time> first_tokens{Time::max()};
+  for (const SeenRequest& request : requests) first_tokens.insert(request.first_token);
+  std::vector<double> changes;
+  for (const SeenRequest& request : requests) {
+    const auto& gaps = request.gaps_us;
+    Time at = request.first_token;
+    for (std::size_t i = 1; i < std::min<std::size_t>(gaps.size(), 100); ++i) {
+      const Time from = at + microseconds{gaps[i - 1] / 2};
+      at += microseconds{gaps[i - 1]};
+      const bool prefill = *first_tokens.upper_bound(from) < at + microseconds{gaps[i]} * 3 / 2;
+      if (prefill || gaps[i - 1] == 0 || gaps[i] == 0) continue;
+      changes.push_back(std::abs(std::log(static_cast<double>(gaps[i]) / gaps[i - 1])));
+    }
+  }
+  if (changes.size() < 100) return 0;
+  const auto median = changes.begin() + std::ssize(changes) / 2;
+  std::nth_element(changes.begin(), median, changes.end());
+  return std::min(std::round(100 * *median / kMedianOfDifference) / 100, 1.0);
 }
 
 CostFit fit_costs(std::span<const BusyPeriod> periods, const EngineProfile& base) {

@@ -31,6 +31,9 @@ struct BusyPeriod {
 std::vector<BusyPeriod> busy_periods(std::vector<SeenRequest> requests,
                                      const EngineProfile& profile);
 
+// The step_jitter that the gaps between these requests' events show. 0 if they are too few.
+double fit_jitter(std::span<const SeenRequest> requests);
+
 struct CostFit {
   EngineProfile profile;
   double error = 0;  // The periods' absolute errors, as a share of their total time.

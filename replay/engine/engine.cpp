@@ -29,6 +29,7 @@ std::string overflow_message(Tokens prompt, const EngineProfile& profile) {
 Engine::Engine(const EngineProfile& profile, std::uint64_t seed)
     : profile_{checked_profile(profile)},
       random_{seed},
+      jitter_{mix(seed, profile.jitter_seed)},
       gpu_{whole(profile.kv_capacity)},
       cpu_{whole(profile.cpu_capacity)} {}
 
@@ -98,7 +99,10 @@ void Engine::begin_step(Time start) {
   schedule_running(step);
   admit_waiting(step);
   if (step.budget == profile_.max_num_batched_tokens) return;
-  step_end_ = start + engine_duration(seconds_of(step.work, profile_));
+  // Log-normal with a mean of 1, so that the costs keep their meaning.
+  const double spread = profile_.step_jitter;
+  const double noise = spread > 0 ? std::exp(spread * (jitter_.normal() - spread / 2)) : 1;
+  step_end_ = start + engine_duration(noise * seconds_of(step.work, profile_));
 }
 
 void Engine::end_step(Time end, std::vector<Emission>& out) {

@@ -113,6 +113,7 @@ class Engine {
 
   EngineProfile profile_;
   Random random_;
+  Random jitter_;  // Apart, so that noise does not change which drafts are accepted.
   PagedCache gpu_;
   PagedCache cpu_;
   std::multimap<Time, Sequence> arriving_;  // By the time they reach the queue.

@@ -14,7 +14,7 @@ namespace reprise {
 namespace {
 
 using P = EngineProfile;
-constexpr std::array<ProfileField, 17> kProfileFields{{
+constexpr std::array<ProfileField, 19> kProfileFields{{
     {"kv_capacity", &P::kv_capacity, "Tokens of KV memory on the GPUs"},
     {"cpu_capacity", &P::cpu_capacity, "Tokens in the CPU tier; 0 for none"},
     {"draft_length", &P::draft_length, "Tokens drafted per step; 0 for no speculation"},
@@ -32,6 +32,8 @@ constexpr std::array<ProfileField, 17> kProfileFields{{
     {"request_ms", &P::request_ms, "Delay before a request is queued"},
     {"request_us_per_token", &P::request_us_per_token, "Its added delay per prompt token"},
     {"cpu_us_per_token", &P::cpu_us_per_token, "Time to load a token from the CPU tier"},
+    {"step_jitter", &P::step_jitter, "Noise on each step's time, as a share of it", true},
+    {"jitter_seed", &P::jitter_seed, "Draws other noise for the same workload", true},
 }};
 
 // These keep every product of a cost and a size within a Duration.
@@ -94,6 +96,7 @@ EngineProfile read_engine_profile(const Path& path) {
 std::string to_yaml(const EngineProfile& profile) {
   std::string yaml;
   for (const ProfileField& field : kProfileFields) {
+    if (!field.is_saved(profile)) continue;
     const std::string entry = fmt::format("{}: {}", field.name, field.get(profile));
     yaml += fmt::format("{:<34} # {}\n", entry, field.meaning);
   }
@@ -108,6 +111,7 @@ void check_engine_profile(const EngineProfile& profile) {
   require(profile.kv_capacity >= profile.block_size, "kv_capacity must hold at least one block");
   require(profile.max_model_len.n >= 2 && profile.max_model_len <= kLongestContext,
           "max_model_len must be from 2 to 100M");
+  require(profile.step_jitter <= 1, "step_jitter must be at most 1");
   require(profile.max_num_seqs >= 1, "max_num_seqs must be at least 1");
   require(profile.draft_length <= kLongestDraft, "draft_length must be at most 64");
   require(profile.max_num_batched_tokens.n > profile.draft_length,

@@ -35,6 +35,9 @@ struct EngineProfile {
   double request_us_per_token = 0.1;
   double cpu_us_per_token = 1;
 
+  double step_jitter = 0;
+  std::int64_t jitter_seed = 0;
+
   bool operator==(const EngineProfile&) const = default;
 
   // Prompt and output together. One request alone must fit the KV memory.
@@ -47,7 +50,10 @@ struct ProfileField {
   std::variant<Tokens EngineProfile::*, std::int64_t EngineProfile::*, double EngineProfile::*>
       member;
   std::string_view meaning;
+  // Left out of saved files at its default, so that sweeps from before it still resume.
+  bool optional = false;
 
+  bool is_saved(const EngineProfile& profile) const { return !optional || get(profile) != get({}); }
   std::string get(const EngineProfile& profile) const;
   // Throws InputError.
   void set(EngineProfile& profile, std::string_view typed) const;

@@ -5,6 +5,7 @@
 #include "base/wording.hpp"
 #include "metrics/compare/comparison_data.hpp"
 #include "metrics/compare/comparison_page.hpp"
+#include "metrics/compare/gate.hpp"
 #include "metrics/compare/inputs.hpp"
 #include "metrics/page/plain.hpp"
 #include "tests/support/files.hpp"
@@ -124,14 +125,26 @@ TEST(Comparison, AnAcceptanceLengthIsCheckedAgainstTheCounters) {
 
 std::vector<std::string> gate(const std::vector<Measurement>& before,
                               const std::vector<Measurement>& after, std::vector<double> at = {}) {
-  return regressions(
-      compare({curve_named("before", before), curve_named("after", after)}, std::move(at)), 0.05);
+  return judge_gate(
+             compare({curve_named("before", before), curve_named("after", after)}, std::move(at)),
+             0.05)
+      .regressions;
 }
 
 TEST(Gate, FailsOnALossAnywhereThatTheCurvesShare) {
   EXPECT_THAT(gate(kWorkedCurve, {{20, 8550}, {40, 4750}, {100, 1900}}), IsEmpty());
-  EXPECT_THAT(gate(kWorkedCurve, {{20, 9000}, {40, 5000}, {100, 1800}}),
-              ElementsAre(HasSubstr("10.0% fewer tokens/s per chip than before at 100")));
+  EXPECT_THAT(gate(kWorkedCurve, {{20, 9000}, {40, 5000}, {100, 1750}}),
+              ElementsAre(HasSubstr("12.5% fewer tokens/s per chip than before at 100")));
+}
+
+TEST(Gate, AllowsForNoiseOnANearlyVerticalCurve) {
+  EXPECT_THAT(gate({{100, 9000}, {101, 1000}}, {{99.8, 9000}, {100.8, 1000}}), IsEmpty());
+  const auto noisy = [](double speed, double tokens) {
+    return Measurement{speed, tokens, Interval{speed - 5, speed + 5},
+                       Interval{tokens - 100, tokens + 100}};
+  };
+  EXPECT_THAT(gate({noisy(50, 1000)}, {noisy(45, 900)}), IsEmpty());
+  EXPECT_EQ(gate({noisy(50, 1000)}, {noisy(50, 700)}).size(), 1);
 }
 
 TEST(Gate, FailsWhereALevelIsNoLongerReached) {
@@ -247,7 +260,7 @@ TEST_F(CompareInputs, ReadsARealRunOfTheReferenceHarness) {
 TEST_F(CompareInputs, TwoFilesWithTheSameNamesAreGatedNameByName) {
   const Path before = folder.write("before.csv", header + "big,20,9000,1\nsmall,20,100,1\n");
   const Path after = folder.write("after.csv", header + "big,20,9000,1\nsmall,20,90,1\n");
-  EXPECT_THAT(regressions(compare(read_configurations({before, after}, {})), 0.05),
+  EXPECT_THAT(judge_gate(compare(read_configurations({before, after}, {})), 0.05).regressions,
               ElementsAre(HasSubstr("after.csv: small gives 10.0% fewer")));
 }
 

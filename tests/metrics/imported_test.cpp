@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "metrics/compare/comparison_data.hpp"
 #include "metrics/compare/comparison_page.hpp"
+#include "metrics/compare/gate.hpp"
 #include "metrics/compare/inputs.hpp"
 #include "metrics/page/plain.hpp"
 #include "tests/support/files.hpp"
@@ -215,7 +216,8 @@ TEST_F(Imported, AGateFailsIfARunWasLeftOutAlsoOnceSaved) {
                     R"("conc": 64, "num_requests_total": 9, "num_requests_successful": 1)"}));
   save_comparison(c, folder.path());
   for (const Comparison& either : {c, load_comparison(folder.path())}) {
-    EXPECT_THAT(regressions(either, 0.05), ElementsAre("b200-vllm-fp4 has 1 run left out."));
+    EXPECT_THAT(judge_gate(either, 0.05).regressions,
+                ElementsAre("b200-vllm-fp4 has 1 run left out."));
   }
 }
 
@@ -268,7 +270,7 @@ TEST(E2eAxis, AnInputWithoutTheFigureIsSaidToLackIt) {
   const Configuration plain{.name = "b", .chips = 1, .measurements = {{20, 9000}}};
   const Comparison c = compare({runs_with_e2e(), plain}, {}, "", {Axis::e2e_interactivity});
   EXPECT_THAT(c.warnings, Contains(AllOf(HasSubstr("b: "), HasSubstr("lacks E2E"))));
-  EXPECT_THAT(regressions(c, 0.05), ElementsAre("b has no usable run."));
+  EXPECT_THAT(judge_gate(c, 0.05).regressions, ElementsAre("b has no usable run."));
   EXPECT_THAT([&] { compare({plain}, {}, "", {.also_on_e2e = true}); },
               testing::ThrowsMessage<InputError>(HasSubstr("lacks E2E")));
 }

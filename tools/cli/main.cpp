@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "base/error.hpp"
+#include "base/inputs.hpp"
 #include "base/progress.hpp"
 #include "tools/cli/flags.hpp"
 #include "tools/cli/output.hpp"
@@ -45,10 +46,10 @@ int main(int argc, char** argv) {
   try {
     return run_to_the_end(argc, argv);
   } catch (const InputError& error) {
-    note(std::string{"reprise: "} + error.what());
+    note(std::string{"reprise: "} + as_named(error.what()));
     return 2;
   } catch (const std::exception& error) {
-    note(std::string{"reprise: "} + error.what());
+    note(std::string{"reprise: "} + as_named(error.what()));
     return 1;
   }
 }

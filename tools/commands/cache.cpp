@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "base/inputs.hpp"
 #include "base/progress.hpp"
 #include "replay/engine/cache/kv_size.hpp"
 #include "replay/studies/cache/cache_output.hpp"
@@ -76,14 +77,14 @@ CacheStudySettings cache_settings(CacheOptions options, const Flags& flags) {
   check_cache_options(options, flags);
   CacheStudySettings& settings = options.settings;
   for (const Path& input : options.inputs) {
-    if (!is_run_folder(input)) {
+    if (!is_run_folder(unpacked_input(input))) {
       settings.traces.push_back(input);
       continue;
     }
     refuse_cache_usage_if(settings.run.has_value(), "two runs have no common order", "Name one.");
     refuse_cache_usage_if(!settings.concurrency.empty() || settings.order.window,
                           "a run has its own lanes and window", "Name only traces to vary them.");
-    settings.run = input;
+    settings.run = unpacked_input(input);
   }
   if (options.model_config) {
     settings.bytes_per_token = kv_bytes_per_token(*options.model_config, options.kv_dtype);

@@ -6,6 +6,7 @@
 #include "base/progress.hpp"
 #include "metrics/compare/comparison_data.hpp"
 #include "metrics/compare/comparison_page.hpp"
+#include "metrics/compare/gate.hpp"
 #include "metrics/compare/inputs.hpp"
 #include "metrics/page/plain.hpp"
 #include "tools/cli/command.hpp"
@@ -56,10 +57,9 @@ int run_compare(const CompareOptions& options) {
   if ((options.json && options.csv) || (options.markdown && (options.json || options.csv))) {
     throw InputError{"more than one format is given", "Give one of --json, --markdown and --csv."};
   }
-  const Comparison comparison = compare(read_configurations(options.inputs, options.overrides),
-                                        options.levels, options.baseline, options.rule);
-  std::vector<std::string> worse;
-  if (options.tolerance) worse = regressions(comparison, *options.tolerance);
+  Comparison comparison = compare(read_configurations(options.inputs, options.overrides),
+                                  options.levels, options.baseline, options.rule);
+  if (options.tolerance) comparison.gate = judge_gate(comparison, *options.tolerance);
   fmt::print("{}", comparison_output(comparison, options));
   std::fflush(stdout);
   if (options.json || options.csv) {
@@ -67,8 +67,11 @@ int run_compare(const CompareOptions& options) {
   }
   if (!options.output.empty())
     note("Page: " + save_comparison(comparison, options.output).string());
-  for (const std::string& sentence : worse) note("Regression: " + printable(sentence));
-  return worse.empty() ? 0 : 1;
+  if (!comparison.gate) return 0;
+  const Gate& gate = *comparison.gate;
+  for (const std::string& sentence : gate.regressions) note("Regression: " + printable(sentence));
+  if (options.csv) note("Verdict: " + gate.verdict);
+  return gate.regressions.empty() ? 0 : 1;
 }
 
 Action define_compare(Flags& flags) {
@@ -86,7 +89,7 @@ Action define_compare(Flags& flags) {
   flags.option("--baseline", options->baseline, "NAME",
                "What ratios refer to (default: the first)");
   flags.parsed("--fail-if-worse", "5%",
-               "Exit 1 if tokens/s per chip is this far below the baseline",
+               "Give a verdict, and exit 1 if one is this much worse than the baseline",
                [options](const std::string& typed) { options->tolerance = parse_fraction(typed); });
 
   flags.section("Chips and prices (NAME is a configuration or a chip; without it, all)");

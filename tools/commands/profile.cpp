@@ -10,6 +10,7 @@
 #include "replay/run/ranks/follow.hpp"
 #include "replay/run/ranks/lead.hpp"
 #include "replay/run/workload/result_folder.hpp"
+#include "tools/cli/baseline_flags.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/print_result.hpp"
 #include "tools/cli/target_flags.hpp"
@@ -23,6 +24,7 @@ constexpr std::size_t kMostProfileRuns = 9'999;  // Their folders are numbered w
 struct ProfileOptions {
   TargetFlags target;
   WorkloadFlags workload;
+  BaselineFlags baseline;
   std::size_t runs = 1;
   bool vary_seed = false;
   bool dry_run = false;
@@ -48,12 +50,15 @@ int repeat_profile(const ProfileOptions& options, const Path& folder, WorkloadSe
     note(error.what());
   }
   const Repeats repeats = summarize_runs(folders);
-  fmt::print("{}", options.json ? repeats_json(repeats) : repeats_screen(repeats));
+  if (!options.baseline.given())
+    fmt::print("{}", options.json ? repeats_json(repeats) : repeats_screen(repeats));
   write_file(folder / "profile_export_runs.json", repeats_json(repeats));
+  if (options.baseline.given()) return options.baseline.conclude(folder, options.json);
   return folders.size() < options.runs ? 1 : repeats.exit_status();
 }
 
-int run_profile_command(const ProfileOptions& options) {
+int run_profile_command(ProfileOptions& options) {
+  options.baseline.supply(/*live=*/true);
   WorkloadSettings workload = options.workload.settings();
   const TargetSettings target = options.target.settings(workload);
   if (target.urls.empty()) {
@@ -76,11 +81,14 @@ int run_profile_command(const ProfileOptions& options) {
     return 0;
   }
   const Path folder = options.workload.folder();
+  options.baseline.prepare(corpus, workload, folder, options.runs == 1);
   const auto run_once = [&](const WorkloadSettings& settings, const Path& into) {
     return run_profile(corpus, settings, target, into, share_lanes(ranks.get()));
   };
   if (options.runs > 1) return repeat_profile(options, folder, workload, run_once);
-  return print_result(run_once(workload, folder), folder, options.json);
+  const Summary summary = run_once(workload, folder);
+  if (options.baseline.given()) return options.baseline.conclude(folder, options.json);
+  return print_result(summary, folder, options.json);
 }
 
 Action define_profile(Flags& flags) {
@@ -89,6 +97,7 @@ Action define_profile(Flags& flags) {
   flags.toggle("--json", options->json, "Print the summary as JSON");
   options->target.define(flags);
   options->workload.define(flags);
+  options->baseline.define(flags);
   flags.section("");
   flags.option("--num-profile-runs", options->runs, "N", "Repeat, for intervals across runs (1)");
   flags.toggle("--vary-seed-per-trial", options->vary_seed, "Each with other start points");

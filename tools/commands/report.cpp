@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "base/inputs.hpp"
 #include "base/progress.hpp"
 #include "metrics/records/rank_records.hpp"
 #include "metrics/summary/repeats.hpp"
@@ -24,7 +25,7 @@ std::string report_text(const Repeats& repeats, const ReportOptions& options) {
   if (options.json) return single ? summary_json(repeats.runs[0].summary) : repeats_json(repeats);
   std::string text = single ? "" : repeats_screen(repeats);
   for (const auto& [folder, summary] : repeats.runs) {
-    if (!single && options.details) text += fmt::format("\n{}\n", printable(folder.string()));
+    if (!single && options.details) text += fmt::format("\n{}\n", printable(as_named(folder)));
     if (single || options.details) text += summary_screen(summary);
     if (options.details) text += '\n' + summary_details(summary);
   }
@@ -32,8 +33,9 @@ std::string report_text(const Repeats& repeats, const ReportOptions& options) {
 }
 
 int run_report(const ReportOptions& options) {
-  if (const auto other =
-          options.folders.size() == 1 ? rebuild_result(options.folders[0]) : std::nullopt) {
+  if (const auto other = options.folders.size() == 1
+                             ? rebuild_result(unpacked_input(options.folders[0]))
+                             : std::nullopt) {
     fmt::print("{}", options.json ? other->json : other->screen);
     return 0;
   }

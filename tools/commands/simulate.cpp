@@ -2,13 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <iterator>
 #include <memory>
 
 #include "base/progress.hpp"
 #include "metrics/summary/repeats.hpp"
 #include "replay/studies/calibration/calibrate.hpp"
+#include "tools/cli/baseline_flags.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/engine_flags.hpp"
 #include "tools/cli/print_result.hpp"
@@ -20,6 +19,7 @@ namespace {
 struct SimulateOptions {
   WorkloadFlags workload;
   EngineFlags engine;
+  BaselineFlags baseline;
   std::vector<Path> runs;
   std::optional<Path> saved_profile;
   bool json = false;
@@ -32,13 +32,11 @@ std::string calibration_yaml(const Calibration& calibration) {
   return yaml + to_yaml(calibration.profile);
 }
 
-int run_simulate(const SimulateOptions& options, const Flags& flags) {
+int run_simulate(SimulateOptions& options, const Flags& flags) {
+  options.baseline.supply(/*live=*/false);
   Calibration engine{options.engine.profile(), {}};
   if (!options.runs.empty()) {
-    std::vector<Path> runs;
-    for (const Path& named : options.runs)
-      std::ranges::copy(runs_below(named), std::back_inserter(runs));
-    engine = calibrate(runs, engine.profile);
+    engine = calibrate(runs_below(options.runs), engine.profile);
     engine.profile = options.engine.overriding(engine.profile);
   }
   if (options.saved_profile) write_file(*options.saved_profile, calibration_yaml(engine));
@@ -53,9 +51,12 @@ int run_simulate(const SimulateOptions& options, const Flags& flags) {
     return 0;
   }
   for (const std::string& line : engine.notes) note(line);
-  const WorkloadSettings workload = options.workload.settings();
+  WorkloadSettings workload = options.workload.settings();
   const Path folder = options.workload.folder();
-  const Summary summary = run_simulation(load_workload(workload), workload, engine.profile, folder);
+  const Corpus corpus = load_workload(workload);
+  options.baseline.prepare(corpus, workload, folder, /*single=*/true);
+  const Summary summary = run_simulation(corpus, workload, engine.profile, folder);
+  if (options.baseline.given()) return options.baseline.conclude(folder, options.json);
   return print_result(summary, folder, options.json);
 }
 
@@ -63,6 +64,7 @@ Action define_simulate(Flags& flags) {
   const auto options = std::make_shared<SimulateOptions>();
   flags.toggle("--json", options->json, "Print the summary as JSON");
   options->workload.define(flags);
+  options->baseline.define(flags);
   flags.section("Calibration");
   flags
       .option("--calibrate", options->runs, "RUN...",

@@ -13,6 +13,7 @@
 #include "replay/studies/sweep/sweep_page.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/engine_flags.hpp"
+#include "tools/cli/print_diff.hpp"
 #include "tools/cli/target_flags.hpp"
 #include "tools/cli/workload_flags.hpp"
 
@@ -58,6 +59,15 @@ void check_sweep(const SweepSettings& s, const Flags& flags) {
   if (searches && s.slo.limits.empty()) {
     throw InputError{"there is nothing to sweep over",
                      "Give --concurrency 1,4,16, or --slo to search."};
+  }
+  if (s.threshold && (searches || s.deployments.size() < 2)) {
+    throw InputError{
+        "--fail-if-worse sets a study's configurations against its first, at the same loads",
+        "Give a study of two or more, and a list of concurrencies."};
+  }
+  if (s.stop_early && s.threshold.has_value() == !s.slo.limits.empty()) {
+    throw InputError{"--stop-early needs one question to answer",
+                     "Give either --slo or --fail-if-worse with it."};
   }
   if (searches && (s.workload.request_rate || s.workload.fixed_schedule)) {
     throw InputError{"with set arrival times, concurrency is only a cap and no measure of load",
@@ -127,6 +137,11 @@ Action define_sweep(Flags& flags) {
   flags.parsed("--slo", "LIMITS", "Search for the capacity, or judge each --concurrency",
                [&s](const std::string& typed) { s.slo = parse_slo(typed); });
   flags.option("--max-concurrency", s.search.most, "N", "Of the search (1024)");
+  flags.parsed("--fail-if-worse", "2%",
+               "In a study: exit 1 if a configuration is worse than the first",
+               [&s](const std::string& typed) { s.threshold = parse_threshold(typed); });
+  flags.toggle("--stop-early", s.stop_early,
+               "End a run once that is known, or --slo is surely missed");
   flags.toggle("--reset-cache", s.reset_cache, "Empty the server's prefix cache before each run");
   flags.toggle("--simulate", o->simulate, "Run in virtual time on the simulated engine");
   flags.toggle("--json", o->json, "Print sweep.json");

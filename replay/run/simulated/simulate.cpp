@@ -27,7 +27,7 @@ RunInfo describe_simulation(const Corpus& corpus, const WorkloadSettings& worklo
   info.models = {std::string{kSimulatedModel}};
   info.endpoint_type = "chat";
   for (const ProfileField& field : profile_fields()) {
-    info.settings.engine.emplace_back(field.name, field.get(profile));
+    if (field.is_saved(profile)) info.settings.engine.emplace_back(field.name, field.get(profile));
   }
   return info;
 }

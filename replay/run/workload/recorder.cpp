@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "metrics/records/background.hpp"
+#include "metrics/summary/uncertainty.hpp"
 #include "replay/run/workload/result_folder.hpp"
 
 namespace reprise {
@@ -32,12 +34,16 @@ Recorder::Recorder(const Corpus& corpus, const WorkloadSettings& workload, RunIn
       identity_{info_.salt},
       schedule_{make_schedule(corpus, workload)},
       unlimited_{corpus.plans, std::max<std::size_t>(1, info_.models.size())},
-      writer_{folder_ / kRecordsFile, info_.epoch_ns} {
+      writer_{folder_ / kRecordsFile, info_.epoch_ns},
+      look_{workload.look},
+      look_times_{look_ ? look_times(info_.window) : std::vector<Duration>{}} {
   save_run_info(folder_, info_);
+  remember_corpus(corpus.checksum, workload.inputs);
 }
 
 const std::vector<Send>& Recorder::advance(Time now) {
   sends_.clear();
+  look(now);
   schedule_->advance(now, sends_);
   for (const Send& send : sends_) in_flight_[send.number] = {send, unlimited_.add(send)};
   for (const std::uint64_t scope : schedule_->take_ended_scopes()) unlimited_.end_scope(scope);
@@ -74,6 +80,27 @@ void Recorder::stop(Time now, Ending ending, const std::string& reason, Duration
   schedule_->stop(now, grace);
 }
 
+void Recorder::look(Time now) {
+  if (status().stage != Stage::profiling || !info_.profiling_start) return;
+  if (!looking_.valid() && !look_times_.empty() &&
+      now >= *info_.profiling_start + look_times_.front()) {
+    looked_at_ = look_times_.front();
+    look_times_.erase(look_times_.begin());
+    looking_ = std::async(std::launch::async, [this]() -> std::optional<std::string> {
+      become_background_thread();
+      writer_.flush();
+      try {
+        return look_(folder_, looked_at_);
+      } catch (const std::exception&) {
+        return std::nullopt;  // What is wrong with the files will show in the result.
+      }
+    });
+    if (info_.urls.empty()) looking_.wait();  // Virtual time can stand still.
+  }
+  if (!looking_.valid() || looking_.wait_for(Duration{}) != std::future_status::ready) return;
+  if (const auto reason = looking_.get()) stop(now, Ending::stopped_early, *reason);
+}
+
 void Recorder::end_as(Ending ending, const std::string& reason) {
   if (ending_ == Ending::aborted || ending_ == ending) return;
   ending_ = ending;
@@ -81,6 +108,7 @@ void Recorder::end_as(Ending ending, const std::string& reason) {
 }
 
 Summary Recorder::finish() {
+  if (looking_.valid()) looking_.wait();
   writer_.close();
   if (std::string reason = status().abort_reason; !reason.empty()) {
     if (!last_failure_.type.empty()) {
@@ -90,6 +118,7 @@ Summary Recorder::finish() {
   }
   if (!disk_failure().empty()) end_as(Ending::aborted, disk_failure());
   info_.records = records_;
+  if (ending_ == Ending::stopped_early) info_.decided_after = looked_at_;
   info_.ending = ending_;
   info_.ending_reason = ending_reason_;
   return conclude_result(folder_, info_);

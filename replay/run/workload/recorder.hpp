@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <future>
 #include <map>
 #include <memory>
 #include <optional>
@@ -51,6 +52,7 @@ class Recorder {
     Tokens reusable;
   };
 
+  void look(Time now);
   void end_as(Ending ending, const std::string& reason);
 
   const Corpus* corpus_;
@@ -67,6 +69,11 @@ class Recorder {
   // Kept out of info_ until the end, so that a run killed while it drains is still `running`.
   Ending ending_ = Ending::completed;
   std::string ending_reason_;
+
+  decltype(WorkloadSettings::look) look_;
+  std::vector<Duration> look_times_;  // Those still to come.
+  Duration looked_at_{};
+  std::future<std::optional<std::string>> looking_;  // Last, as it uses the members above.
 };
 
 }  // namespace reprise

@@ -10,6 +10,8 @@
 
 #include "base/error.hpp"
 #include "base/progress.hpp"
+#include "base/sha256.hpp"
+#include "base/text.hpp"
 #include "metrics/records/line_file.hpp"
 #include "metrics/records/record_writer.hpp"
 #include "metrics/summary/run_page.hpp"
@@ -21,7 +23,8 @@ bool is_result_file(const std::string& name) {
   return name.starts_with("profile_export") || name.starts_with("server_metrics") ||
          (name.starts_with("run_") &&
           name.find_first_not_of("0123456789", 4) == std::string::npos) ||
-         name == kRunInfoFile || name == "report.html";
+         name == "diff.json" || name == "diff.md" || name == "diff.html" || name == kRunInfoFile ||
+         name == "report.html";
 }
 
 void set_earlier_result_aside(const Path& folder) {
@@ -40,6 +43,10 @@ void set_earlier_result_aside(const Path& folder) {
   while (!fs::create_directories(aside())) ++number;
   for (const Path& file : files) fs::rename(file, aside() / file.filename());
   note(fmt::format("The earlier result in {} is now in {}", folder.string(), aside().string()));
+}
+
+Path corpus_note(const std::string& checksum) {
+  return user_cache_folder() / "reprise" / "inputs" / sha256_hex(checksum);
 }
 
 }  // namespace
@@ -74,6 +81,22 @@ bool copy_run_file(const Path& folder, const std::string& content) {
   if (std::filesystem::exists(file, ignored) && read_file(file) == content) return false;
   write_file(claim_result_folder(folder) / kRunInfoFile, content);
   return true;
+}
+
+void remember_corpus(const std::string& checksum, const std::vector<Path>& inputs) try {
+  std::string lines;
+  for (const Path& input : inputs) lines += absolute(input).string() + '\n';
+  if (!inputs.empty()) write_file(corpus_note(checksum), lines);
+} catch (const std::runtime_error&) {
+  return;  // The corpus can still be named by hand.
+}
+
+std::vector<std::string> remembered_corpus(const std::string& checksum) try {
+  const std::vector<std::string> inputs = split(trimmed(read_file(corpus_note(checksum))), '\n');
+  const bool there = std::ranges::all_of(inputs, [](const Path& input) { return exists(input); });
+  return there ? inputs : std::vector<std::string>{};
+} catch (const std::runtime_error&) {
+  return {};
 }
 
 Summary conclude_result(const Path& folder, const RunInfo& info) {

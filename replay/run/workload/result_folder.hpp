@@ -17,6 +17,11 @@ Path claim_result_folder(Path folder);
 // already because the two share a disk. Returns whether it did. Throws RunError.
 bool copy_run_file(const Path& folder, const std::string& content);
 
+// A result holds no path, as it is passed around. So that a later run can replay the same corpus,
+// the user's cache folder keeps where each was last read from. Neither throws.
+void remember_corpus(const std::string& checksum, const std::vector<Path>& inputs);
+std::vector<std::string> remembered_corpus(const std::string& checksum);
+
 // Saves how the run ended, and derives the other files. If the disk is full, the summary is still
 // returned, marked aborted.
 Summary conclude_result(const Path& folder, const RunInfo& info);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -47,6 +48,10 @@ struct WorkloadSettings {
   std::vector<std::string> broken_locks;
   int chips = 0;
   Duration slice = std::chrono::seconds{1};
+
+  // Called a few times with the result folder and the part of the window that its records cover, on
+  // a thread of its own. The run stops early if it gives a reason.
+  std::function<std::optional<std::string>(const Path&, Duration)> look;
 
   bool replays_in_lanes() const { return !fixed_schedule && !fixed_length; }
   // The lanes' idle cap, if it is shorter than AgentX's.

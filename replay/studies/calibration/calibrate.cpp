@@ -20,6 +20,7 @@ namespace {
 struct Evidence {
   std::vector<BusyPeriod> periods;
   std::set<std::size_t> concurrencies;
+  std::vector<double> jitters;  // One for each server of each run.
   std::size_t requests = 0;
   bool hits_assumed = false;
   Tokens longest;  // Prompt and output.
@@ -55,6 +56,7 @@ void add_timings(const Path& run, const EngineProfile& base, Evidence& evidence)
     evidence.hits_assumed |= sample.ok() && !has_hit_count(sample);
   });
   for (auto& server : by_server) {
+    evidence.jitters.push_back(fit_jitter(server.second));
     const std::vector<BusyPeriod> periods = busy_periods(std::move(server.second), base);
     evidence.periods.insert(evidence.periods.end(), periods.begin(), periods.end());
   }
@@ -121,6 +123,8 @@ Calibration calibrate(const std::vector<Path>& runs, const EngineProfile& base) 
       "Fitted to {} {}requests. The costs miss the length of a busy period by {:.1f}% on average.",
       with_commas(static_cast<double>(evidence.requests)), simulated ? "simulated " : "",
       100 * fit.error));
+  std::ranges::sort(evidence.jitters);
+  result.profile.step_jitter = evidence.jitters[(evidence.jitters.size() - 1) / 2];
   result.notes.push_back(fit_capacity(evidence, result.profile));
   if (evidence.concurrencies.size() < 2) {
     result.notes.emplace_back("One concurrency says little of batching: add a run at another.");

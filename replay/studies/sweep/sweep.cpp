@@ -9,6 +9,8 @@
 #include "base/progress.hpp"
 #include "base/sha256.hpp"
 #include "base/wording.hpp"
+#include "metrics/diff/diff_page.hpp"
+#include "metrics/summary/repeats.hpp"
 #include "replay/studies/sweep/deployed.hpp"
 #include "replay/studies/sweep/sweep_page.hpp"
 
@@ -28,8 +30,9 @@ std::vector<GridLengths> grid_of(const SweepSettings& s) {
 }
 
 bool holds_finished_run(const Path& folder) {
-  return exists(folder / kSummaryFile) && exists(folder / kRunInfoFile) &&
-         load_run_info(folder).ending == Ending::completed;
+  if (!exists(folder / kSummaryFile) || !exists(folder / kRunInfoFile)) return false;
+  const Ending ending = load_run_info(folder).ending;
+  return ending == Ending::completed || ending == Ending::stopped_early;
 }
 
 bool holds_finished_runs(const Path& folder) {
@@ -41,10 +44,14 @@ bool holds_finished_runs(const Path& folder) {
 }
 
 // Absent if the run must be made, or made again.
-std::optional<Summary> usable_run(const Path& folder) try {
+std::optional<Summary> usable_run(const Path& folder, const SweepSettings& settings) try {
   if (!holds_finished_run(folder)) return std::nullopt;
   Summary summary = summarize(folder);
   if (summary.usable()) return summary;
+  if (summary.stopped_early() && settings.stop_early &&
+      (settings.threshold || !judge_run(settings.slo, summary, folder).failed)) {
+    return summary;
+  }
   note(fmt::format("Running {} again. {}", folder.string(), summary.invalid_reasons.front().words));
   return std::nullopt;
 } catch (const InputError& error) {
@@ -55,7 +62,8 @@ std::optional<Summary> usable_run(const Path& folder) try {
 class Sweeper {
  public:
   explicit Sweeper(const SweepSettings& settings)
-      : s_{&settings}, result_{settings.slo, settings.levels} {}
+      : s_{&settings},
+        result_{.slo = settings.slo, .levels = settings.levels, .threshold = settings.threshold} {}
 
   SweepResult run() {
     const std::vector<GridLengths> grid = grid_of(*s_);
@@ -73,6 +81,10 @@ class Sweeper {
       result_.finished = true;
     } catch (const SweepInterrupted&) {
       note("The sweep was interrupted.");
+    }
+    result_.add_verdicts(s_->folder);
+    for (const SweepSeries& series : result_.series) {
+      if (series.diff) save_diff(*series.diff, s_->folder / series.folder);
     }
     save();
     return result_;
@@ -156,12 +168,32 @@ class Sweeper {
     }
   }
 
+  void set_look(WorkloadSettings& workload, const SweepSeries& series, std::size_t lanes) const {
+    if (!s_->threshold) {
+      const double risk =
+          kDiffRisk /
+          static_cast<double>(look_times(workload.window.length.value_or(Duration{})).size() + 1);
+      workload.look = [this, risk](const Path& folder,
+                                   Duration seen) -> std::optional<std::string> {
+        const std::optional<SloLimit> missed = surely_missed(s_->slo, folder, risk);
+        if (!missed) return std::nullopt;
+        return fmt::format("after {:.0f} s, it surely missed {}", to_seconds(seen), missed->text());
+      };
+      return;
+    }
+    const std::vector<SweepPoint>& baseline = result_.baseline_of(series).points;
+    const auto twin = std::ranges::find(baseline, lanes, &SweepPoint::lanes);
+    if (twin == baseline.end() || !twin->summary.usable()) return;
+    workload.look = look_for_verdict({s_->folder / twin->folder}, *s_->threshold, baseline.size());
+  }
+
   Judgement measure(SweepSeries& series, Deployed& deployed, std::size_t lanes) {
     const Path name = series.folder / fmt::format("c{}", lanes);
     const Path folder = s_->folder / name;
-    const std::optional<Summary> kept = usable_run(folder);
+    const std::optional<Summary> kept = usable_run(folder, *s_);
     WorkloadSettings workload = workload_of(series);
     workload.concurrency = lanes;
+    if (s_->stop_early && !kept) set_look(workload, series, lanes);
     const Summary summary = kept ? *kept : deployed.run(corpus_of(series), workload, folder);
     if (summary.run.ending == Ending::interrupted) throw SweepInterrupted{};
     Judgement judgement = judge_run(s_->slo, summary, folder);
@@ -176,7 +208,9 @@ class Sweeper {
                      name.string(), kept ? " (kept from before)" : "",
                      figure_text(summary.headline.interactivity_p90.value),
                      figure_text(summary.headline.ttft_p90_ms.value),
-                     judgement.failed ? ": not valid" : verdict));
+                     summary.stopped_early() ? ": stopped early"
+                     : judgement.failed      ? ": not valid"
+                                             : verdict));
     return judgement;
   }
 

@@ -24,6 +24,9 @@ struct SweepSettings {
   std::vector<double> levels;
   bool reset_cache = false;
   Path folder;
+  std::optional<double> threshold;  // Each later deployment gets a verdict against the first.
+  bool stop_early =
+      false;  // A run ends once that verdict is known, or the target is surely missed.
   LaneSharing sharing{};
 };
 

@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "base/wording.hpp"
 #include "metrics/compare/comparison_page.hpp"
+#include "metrics/diff/diff_page.hpp"
 #include "replay/studies/sweep/capacity_text.hpp"
 
 namespace reprise {
@@ -46,6 +47,7 @@ page::Table run_table(const SweepSeries& series, const Slo& slo) {
     if (!j.failed && !slo.limits.empty())
       result = j.met ? "meets" : "breaks " + slo.limits[j.tightest].name;
     const std::optional<double> hits = s.cache_hit().value;
+    if (s.stopped_early()) result = j.failed ? "stopped early" : result + ", stopped early";
     table.rows.push_back({std::to_string(point.lanes()), cell(sweep_speed(point).value),
                           cell(s.headline.e2e_interactivity_p90.value),
                           cell(sweep_ttft(point).value), cell(sweep_throughput(point).value),
@@ -298,6 +300,16 @@ page::Page sweep_page(const SweepResult& result) {
   for (const SweepSeries& series : result.series) {
     if (!series.points.empty()) out.parts.emplace_back(run_table(series, result.slo));
   }
+  std::string verdicts;
+  for (const SweepSeries& series : result.series) {
+    if (!series.diff) continue;
+    verdicts +=
+        fmt::format("{} against {}. {} ", series.configuration.name,
+                    result.baseline_of(series).configuration.name, diff_answer(*series.diff));
+  }
+  if (!verdicts.empty())
+    out.parts.insert(out.parts.begin(),
+                     page::Text{std::exchange(out.answer, std::string{trimmed(verdicts)})});
   return out;
 }
 

@@ -6,6 +6,7 @@
 #include "base/json_fields.hpp"
 #include "metrics/compare/comparison_data.hpp"
 #include "metrics/compare/prices.hpp"
+#include "metrics/diff/diff_page.hpp"
 #include "metrics/summary/figure_json.hpp"
 
 namespace reprise {
@@ -32,6 +33,7 @@ Json sweep_point_json(const SweepPoint& point, const Slo& slo) {
   Json json{{"concurrency", point.lanes()},
             {"folder", point.folder.string()},
             {"failed", point.judgement.failed},
+            {"stopped_early", summary.stopped_early()},
             {"successes", summary.counts.successes},
             {"errors", summary.counts.errors},
             {"acceptance_length", or_null(summary.server.acceptance_length)},
@@ -70,6 +72,10 @@ Json sweep_series_json(const SweepSeries& series, const Slo& slo) {
                         {"unclear", capacity.unclear()},
                         {"surely_met", lanes_or_null(capacity.surely_met)},
                         {"surely_missed", lanes_or_null(capacity.surely_missed)}};
+  }
+  if (series.diff) {
+    json["verdict"] = name_of(series.diff->verdict);
+    json["diff"] = diff_json(*series.diff);
   }
   json["configuration"] = configuration_json(series.configuration);
   json["runs"] = Json::array();
@@ -118,10 +124,35 @@ std::optional<Comparison> SweepResult::comparison() const {
   return compare(std::move(all), levels);
 }
 
+const SweepSeries& SweepResult::baseline_of(const SweepSeries& one) const {
+  return *std::ranges::find(series, one.lengths, &SweepSeries::lengths);
+}
+
+void SweepResult::add_verdicts(const Path& folder) {
+  if (!threshold) return;
+  for (SweepSeries& one : series) {
+    const SweepSeries& baseline = baseline_of(one);
+    std::vector<Path> before;
+    std::vector<Path> after;
+    for (const SweepPoint& point : one.points) {
+      const auto twin = std::ranges::find(baseline.points, point.lanes(), &SweepPoint::lanes);
+      if (&baseline == &one || twin == baseline.points.end()) continue;
+      before.push_back(folder / twin->folder);
+      after.push_back(folder / point.folder);
+    }
+    if (!after.empty()) one.diff = diff_runs(before, after, *threshold);
+  }
+}
+
 int SweepResult::exit_status() const {
   for (const SweepSeries& one : series) {
-    const auto failed = [](const SweepPoint& point) { return point.judgement.failed; };
+    const auto failed = [](const SweepPoint& point) {
+      return point.judgement.failed && !point.summary.stopped_early();
+    };
     if (!one.error.empty()) return 1;
+    const bool gated = threshold && &baseline_of(one) != &one;
+    if (gated && (!one.diff || !one.diff->tested() || one.diff->verdict == Verdict::worse))
+      return 1;
     if (slo.limits.empty() ? std::any_of(one.points.begin(), one.points.end(), failed)
                            : std::all_of(one.points.begin(), one.points.end(), failed)) {
       return 1;
@@ -132,6 +163,7 @@ int SweepResult::exit_status() const {
 
 std::string sweep_json(const SweepResult& result) {
   Json json{{"slo", result.slo.typed}, {"finished", result.finished}, {"levels", result.levels}};
+  if (result.threshold) json["threshold"] = *result.threshold;
   json["series"] = Json::array();
   for (const SweepSeries& one : result.series)
     json["series"].push_back(sweep_series_json(one, result.slo));
@@ -161,6 +193,8 @@ SweepResult load_sweep(const Path& folder) try {
     }
     result.series.push_back(std::move(series));
   }
+  result.threshold = number_at(json, "threshold");
+  result.add_verdicts(folder);
   return result;
 } catch (const Json::exception& error) {
   throw InputError{{folder / kSweepFile},

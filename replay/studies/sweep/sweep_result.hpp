@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "metrics/compare/comparison.hpp"
+#include "metrics/diff/diff.hpp"
 #include "metrics/summary/slo.hpp"
 #include "metrics/summary/summary.hpp"
 
@@ -30,6 +31,7 @@ struct SweepSeries {
   Path folder;                                       // Within the sweep's.
   std::vector<SweepPoint> points;                    // By rising concurrency.
   std::string error;                                 // Why it ended early.
+  std::optional<Diff> diff;                          // Against the first deployment.
 
   void add(SweepPoint point);
 };
@@ -55,11 +57,16 @@ struct SweepResult {
   std::vector<double> levels;  // Of interactivity, at which deployments are compared.
   std::vector<SweepSeries> series;
   bool finished = false;
+  std::optional<double> threshold;  // Of the verdicts.
 
   bool is_grid() const { return !series.empty() && series.front().lengths; }
   // Of the series, with each usable run. Absent if there is none.
   std::optional<Comparison> comparison() const;
-  // 1 if it was interrupted, a series ended early, or, without an objective, a run failed.
+  // The first series on the same workload. That may be `one` itself.
+  const SweepSeries& baseline_of(const SweepSeries& one) const;
+  void add_verdicts(const Path& folder);
+  // 1 if it was interrupted, a series ended early or is worse, or, without an objective, a run
+  // failed.
   int exit_status() const;
 };
 

@@ -1,0 +1,1 @@
+reprise_part(diff USES summary)

@@ -1,0 +1,110 @@
+"""Verdicts: diff, runs against a baseline, studies, and compare's gate."""
+
+import json
+import re
+import shutil
+
+import pytest
+from servers import summary
+
+LOAD = ["--isl", 512, "--osl", 32, "--spread", "50%", "-c", 8, "--benchmark-duration", 20]
+GATE = ["--fail-if-worse", "2%"]
+
+
+def verdict(done):
+    return json.loads(done.stdout)["verdict"]
+
+
+@pytest.fixture
+def before(reprise):
+    reprise("simulate", *LOAD, "--step-jitter", 0.1, "-o", "before")
+    return "before"
+
+
+def test_one_verdict_in_every_form(reprise, before, tmp_path):
+    reprise("simulate", *LOAD, "--step-jitter", 0.1, "--step-ms", 6.6, "-o", "after")
+    assert verdict(reprise("diff", before, "after", "--json")) == "worse"
+    assert verdict(reprise("diff", "after", before, "--json", *GATE)) == "better"
+    screen = reprise("diff", before, "after", *GATE, "-o", "out", status=1).stdout
+    assert "Verdict: worse" in screen and "step_ms from 6 to 6.6" in screen
+    assert "| ITL, ms |" in reprise("diff", before, "after", "--markdown").stdout
+    assert json.loads((tmp_path / "out/diff.json").read_text())["verdict"] == "worse"
+    reprise("diff", before, "after", "--fail-if-worse", "30%")
+    assert "two sides" in reprise("diff", before, status=2).stderr
+
+
+def test_packed_results_are_read_like_their_folders(reprise, before, tmp_path):
+    shutil.make_archive(tmp_path / "packed", "gztar", tmp_path, before)
+    assert verdict(reprise("diff", before, "packed.tar.gz", "--json")) == "same"
+    for command in (["report"], ["cache"], ["simulate", "--calibrate"]):
+        assert reprise(*command, "packed.tar.gz").stdout == reprise(*command, before).stdout
+    assert "tokens/s per chip" in reprise("compare", "packed.tar.gz").stdout
+
+
+@pytest.mark.sanitized
+def test_a_run_against_a_baseline_stops_once_it_is_surely_worse(reprise, before, tmp_path):
+    done = reprise("simulate", "--baseline", before, "--step-ms", 7, *GATE, "-o", "new", status=1)
+    assert "Verdict: worse" in done.stdout
+    result = summary(tmp_path / "new")
+    assert "stopped_early" in result["metadata"]["submission_invalid_reasons"]
+    assert result["reprise"]["run"]["decided_after_ns"] == 4e9
+    assert verdict(reprise("diff", before, "new", "--json")) == "worse"
+    reprise("simulate", "--baseline", before, "--jitter-seed", 1, "--no-stop-early", *GATE, "-o", "b")
+    assert summary(tmp_path / "b")["reprise"]["valid"]
+
+
+def test_a_live_run_takes_its_load_from_the_baseline(reprise, serve, small_corpus, tmp_path):
+    load = ["-i", small_corpus, "-c", 6, "--ignore-trace-delays", "--warmup-requests-per-lane", 1]
+    reprise("profile", "--url", serve(), *load, "--benchmark-duration", 4, "--seed", 7, "-o", "old")
+    slow = ["profile", "--baseline", "old", "--url", serve("--step-ms", 18), *GATE]
+    done = json.loads(reprise(*slow, "--json", "-o", "new", status=1).stdout)
+    assert done["verdict"] == "worse" and list(done["settings"]) == ["url"]
+    reprise("generate", "-n", 2, "-o", "other.jsonl")
+    assert "another corpus" in reprise(*slow, "-i", "other.jsonl", status=2).stderr
+
+
+def test_a_study_gives_each_configuration_a_verdict(reprise, tmp_path):
+    (tmp_path / "study.yaml").write_text(
+        "configurations:\n- {name: old, simulate: true}\n- {name: twin, simulate: true}\n"
+        "- {name: slow, simulate: {step_ms: 7}}\n"
+    )
+    command = ["sweep", "study.yaml", *LOAD, *GATE, "--stop-early", "-o", "out"]
+    series = json.loads(reprise(*command, "--json", status=1).stdout)["series"]
+    assert [one.get("verdict") for one in series] == [None, "same", "worse"]
+    assert series[2]["runs"][0]["stopped_early"]
+    assert reprise(*command, status=1).stderr.count("kept from before") == 3
+    assert "slow against old. Verdict: worse" in reprise("report", "out").stdout
+
+
+def test_a_search_ends_a_run_that_surely_misses(reprise):
+    search = ["sweep", "--simulate", "--isl", 256, "--osl", 32, "--benchmark-duration", 10]
+    search += ["--slo", "p90_interactivity>=120", "--max-concurrency", 64, "--json"]
+    whole = json.loads(reprise(*search, "-o", "whole").stdout)["series"][0]
+    early = json.loads(reprise(*search, "--stop-early", "-o", "early").stdout)["series"][0]
+    assert early["capacity"]["max_concurrency"] == whole["capacity"]["max_concurrency"]
+    stopped = [run for run in early["runs"] if run["stopped_early"]]
+    assert stopped and not any(run["met"] for run in stopped)
+
+
+def test_the_gate_of_compare_pairs_runs_and_saves_its_verdict(reprise, before, tmp_path):
+    reprise("simulate", *LOAD, "--step-jitter", 0.1, "--jitter-seed", 1, "-o", "twin")
+    assert "Verdict: same" in reprise("compare", before, "twin", "--fail-if-worse", "10%").stdout
+    reprise("simulate", *LOAD, "--request-ms", 10, "-o", "late")
+    done = reprise("compare", before, "late", "--fail-if-worse", "10%", "-o", "out", status=1)
+    assert re.search(r"TTFT is \d+% worse", done.stderr)
+    assert json.loads((tmp_path / "out/comparison.json").read_text())["verdict"] == "worse"
+    assert "Verdict: worse" in reprise("report", "out").stdout
+
+
+def test_calibration_finds_the_jitter(reprise, before):
+    fitted = re.search(r"step_jitter: (\S+)", reprise("simulate", "--calibrate", before).stdout)
+    assert 0.09 <= float(fitted[1]) <= 0.14
+
+
+def test_a_run_that_is_not_valid_runs_again_on_resume(reprise, tmp_path):
+    command = ["sweep", "--simulate", *LOAD, "-o", "out"]
+    reprise(*command)
+    records = tmp_path / "out/c8/profile_export.jsonl"
+    records.write_text("".join(records.read_text().splitlines(keepends=True)[:-1]))
+    assert "again. The file of records is cut short" in reprise(*command).stderr
+    assert "kept from before" in reprise(*command).stderr

@@ -1,0 +1,130 @@
+#include "tools/cli/baseline_flags.hpp"
+
+#include <algorithm>
+
+#include "base/inputs.hpp"
+#include "base/json_fields.hpp"
+#include "base/progress.hpp"
+#include "metrics/summary/repeats.hpp"
+#include "replay/run/workload/result_folder.hpp"
+#include "tools/cli/print_diff.hpp"
+
+namespace reprise {
+namespace {
+
+// A saved setting has its flag's name. Of these, the saved null is the flag's "none".
+bool takes_none(const std::string& setting) {
+  return setting == "failed_request_threshold" || setting == "num_dataset_entries" ||
+         setting == "warmup_grace_period" || setting.ends_with("idle_gap_cap_seconds");
+}
+
+void supply_settings(Flags& flags, const Json& settings) {
+  for (const auto& item : settings.items()) {
+    if (item.value() == false || item.value() == "" ||
+        (item.value().is_null() && !takes_none(item.key())))
+      continue;
+    flags.supply("--" + replaced(item.key(), "_", "-"),
+                 {item.value().is_null() ? "none" : text_at(settings, item.key())});
+  }
+}
+
+// Those of the client that change what a server is sent, or how its replies are timed.
+void supply_client(Flags& flags, const RunInfo& run, const RunSettings::Client& client) {
+  supply_settings(flags, {{"endpoint_type", run.endpoint_type},
+                          {"tokenizer", run.tokenizer_name == "server" ? "" : run.tokenizer_name},
+                          {"token_ids", client.token_ids},
+                          {"use_legacy_max_tokens", client.use_legacy_max_tokens},
+                          {"batch_reads", client.batch_reads}});
+  if (!client.session_headers.empty()) flags.supply("--session-header", client.session_headers);
+  if (client.extra_inputs.find("(hidden)") == std::string::npos)
+    supply_settings(flags, {{"extra_inputs", client.extra_inputs}});
+}
+
+}  // namespace
+
+void BaselineFlags::define(Flags& flags) {
+  flags_ = flags;
+  flags.section("Against a baseline");
+  flags.option("--baseline", named_, "RUN",
+               "Repeat this run's load, and stop once a verdict is known");
+  flags.parsed("--fail-if-worse", "2%", "The threshold (2%). Given, a verdict of worse exits 1",
+               [this](const std::string& typed) { threshold_ = parse_threshold(typed); });
+  flags.section("");
+  flags.toggle("--no-stop-early", whole_window_, "With --baseline: run the whole window");
+}
+
+void BaselineFlags::supply(bool live) {
+  if (!named_ || !flags_) {
+    if (!threshold_ && !whole_window_) return;
+    throw InputError{"--fail-if-worse and --no-stop-early need a run to compare with",
+                     "Add --baseline RUN."};
+  }
+  runs_ = runs_below(*named_);
+  const RunInfo run = load_run_info(runs_.front());
+  RunSettings workload = run.settings;
+  workload.client.reset();
+  workload.engine.clear();
+  Json settings = settings_json(workload);
+  settings.erase("public_dataset");
+  if (run.fixed_length()) settings.erase("num_dataset_entries");
+  settings.update({{"random_seed", run.seed},
+                   {"scenario", run.scenario},
+                   {"unsafe_override", !run.broken_locks.empty()},
+                   {"chips", run.chips}});
+  supply_settings(*flags_, settings);
+  supply_corpus(run);
+  if (live && run.settings.client) supply_client(*flags_, run, *run.settings.client);
+  if (live || flags_->given("--engine-profile") || flags_->given("--calibrate")) return;
+  for (const auto& [key, value] : run.settings.engine) supply_settings(*flags_, {{key, value}});
+}
+
+void BaselineFlags::supply_corpus(const RunInfo& run) {
+  if (!flags_ || run.fixed_length()) return;
+  for (const char* source : {"--input-file", "--public-dataset", "--hf-weka-dataset"}) {
+    if (flags_->given(source)) return;
+  }
+  const std::string& dataset = run.settings.public_dataset;
+  if (!dataset.empty() && dataset != "weka_hf")
+    return flags_->supply("--public-dataset", {dataset});
+  if (!run.hf_dataset.empty()) return flags_->supply("--hf-weka-dataset", {run.hf_dataset});
+  std::vector<std::string> inputs = remembered_corpus(run.corpus_checksum);
+  for (const Path& beside : {Path{"."}, runs_.front() / ".."}) {
+    const Path file = beside / Path{run.corpus_name}.filename();
+    if (inputs.empty() && file.has_filename() && exists(file)) inputs = {file};
+  }
+  if (inputs.empty()) {
+    throw InputError{{as_named(runs_.front())},
+                     "its corpus, " + printable(run.corpus_name) + ", is not to be found",
+                     "Name it with --input-file."};
+  }
+  flags_->supply("--input-file", inputs);
+}
+
+void BaselineFlags::prepare(const Corpus& corpus, WorkloadSettings& workload, const Path& folder,
+                            bool single) const {
+  if (!named_) return;
+  const RunInfo run = load_run_info(runs_.front());
+  if (corpus.checksum != run.corpus_checksum) {
+    throw InputError{
+        {*named_},
+        "it replayed another corpus: " + printable(run.corpus_name) + ", with the checksum " +
+            printable(run.corpus_checksum.substr(0, 12)),
+        "Give the same traces and limits, or run without --baseline and use reprise diff."};
+  }
+  std::error_code absent;
+  if (equivalent(folder, *named_, absent))
+    throw InputError{{folder}, "it is the baseline itself", "Give another -o."};
+  auto look = look_for_verdict(runs_, threshold_.value_or(kDefaultThreshold));
+  if (single && !whole_window_) workload.look = std::move(look);
+}
+
+int BaselineFlags::conclude(const Path& folder, bool json) const {
+  const Diff diff = diff_runs(runs_, runs_below(folder), threshold_.value_or(kDefaultThreshold));
+  print_diff(diff, json);
+  note(fmt::format("The result is in {}, and the verdict's page is {}", folder.string(),
+                   save_diff(diff, folder).string()));
+  if (!diff.tested()) return 1;
+  return threshold_ ? gate_status(diff) : 0;
+}
+
+}  // namespace reprise
