@@ -77,7 +77,7 @@ def test_a_configuration_without_runs_is_named_and_other_pages_are_kept(reprise,
 SHORT = ["--isl", 256, "--osl", 64, "--benchmark-duration", 5, "--chips", 1]
 
 
-@pytest.mark.parametrize("lost", ["end of a line", "whole lines and run.json"])
+@pytest.mark.parametrize("lost", ["end of a line", "whole lines", "whole lines and run.json"])
 def test_cut_records_overrule_the_saved_summary_and_fail_the_gate(reprise, tmp_path, lost):
     for run in ("old/c1", "new/c1", "new/c4"):
         reprise("simulate", *SHORT, "-c", run[-1], "-o", run)
