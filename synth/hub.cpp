@@ -107,6 +107,14 @@ class HubRepo {
   }
 
   // Removes an unfinished download, and the folders made for it if they are empty.
+  struct Draft {
+    Path path;
+    ~Draft() {
+      std::error_code ignored;
+      for (int level = 0; level < 3; ++level, path = path.parent_path()) fs::remove(path, ignored);
+    }
+  };
+
   // None if the repository has no such file.
   std::optional<Path> fetch_file(const std::string& file) const {
     std::string endpoint = variable_or("HF_ENDPOINT", "https://huggingface.co");
@@ -116,13 +124,13 @@ class HubRepo {
                     replaced(revision_, "/", "%2F"), file);
     std::error_code ignored;  // The download names the cause.
     fs::create_directories(folder_ / "blobs", ignored);
-    const Path draft = folder_ / "blobs" / fmt::format("{}.incomplete", getpid());
-    const DraftGuard guard{draft};
-    Download answer = download(url, hub_token(), draft, name_ + "/" + file);
+    const Draft draft{folder_ / "blobs" / fmt::format("{}.incomplete", getpid())};
+    const DraftGuard on_signal{draft.path};
+    Download answer = download(url, hub_token(), draft.path, name_ + "/" + file);
     const std::string& code = answer.headers["x-error-code"];
     if (answer.status == 404 && (code.empty() || code == "EntryNotFound")) return std::nullopt;
     if (answer.status != 200) refuse(answer, file);
-    const Path path = store(draft, file, answer);
+    const Path path = store(draft.path, file, answer);
     note(fmt::format("Downloaded {} of {} into {}", file, name_, folder_.parent_path().string()));
     return path;
   }
