@@ -1,0 +1,79 @@
+"""A vLLM executor without a model: each step takes a known time, and every token is " the"."""
+
+import os
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import torch
+from transformers import AutoTokenizer
+from vllm.v1.core.sched.output import SchedulerOutput
+from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
+from vllm.v1.executor.abstract import Executor
+from vllm.v1.kv_cache_interface import AttentionSpec
+from vllm.v1.outputs import ModelRunnerOutput
+
+STEP_S = float(os.environ["STANDIN_STEP_MS"]) / 1e3
+TOKEN_S = float(os.environ["STANDIN_TOKEN_US"]) / 1e6
+
+ANSWERS: dict[str, list[Any]] = {
+    "get_supported_tasks": [("generate",)],
+    "get_supported_kv_cache_layouts": [["LBHNC"]],
+    "determine_available_memory": [1 << 40],  # --num-gpu-blocks-override sets the size.
+    "extensible_kv_cache_unsupported_reason": ["there is no memory"],
+    "compile_or_warm_up_model": [],
+}
+
+
+def deliver(output: ModelRunnerOutput, deadline: float) -> ModelRunnerOutput:
+    time.sleep(max(0, deadline - time.monotonic()))
+    return output
+
+
+class StandIn(Executor):
+    def _init_executor(self) -> None:
+        tokenizer = AutoTokenizer.from_pretrained(self.model_config.tokenizer)
+        (self.word,) = tokenizer.encode(" the", add_special_tokens=False)
+        self.prefill_length: dict[str, int] = {}
+        self.device = ThreadPoolExecutor(1)  # One step at a time, while the scheduler goes on.
+        self.free_at = 0.0
+
+    @classmethod
+    def supports_async_scheduling(cls) -> bool:
+        return True
+
+    def check_health(self) -> None:
+        pass
+
+    def collective_rpc(self, method: str, *args: Any, **kwargs: Any) -> list[Any]:
+        if method != "get_kv_cache_layer_configs":
+            return ANSWERS.get(method, [None])
+        size = self.cache_config.block_size
+        spec = AttentionSpec(block_size=size, num_kv_heads=1, head_size=64, dtype=torch.float16)
+        return [{"model.layers.0.attn": FullAttentionManager.layer_config(spec)}]
+
+    def execute_model(
+        self, step: SchedulerOutput, non_block: bool = False
+    ) -> ModelRunnerOutput | Future[ModelRunnerOutput]:
+        for request in step.finished_req_ids:
+            self.prefill_length.pop(request, None)
+        old = step.scheduled_cached_reqs
+        computed = dict(zip(old.req_ids, old.num_computed_tokens, strict=True))
+        for new in step.scheduled_new_reqs:  # Preempted requests come back this way too.
+            self.prefill_length[new.req_id] = len(new.prefill_token_ids)
+            computed[new.req_id] = new.num_computed_tokens
+        tokens = [
+            [self.word] if computed[request] + count >= self.prefill_length[request] else []
+            for request, count in step.num_scheduled_tokens.items()
+        ]
+        requests = list(step.num_scheduled_tokens)
+        output = ModelRunnerOutput(req_ids=requests, sampled_token_ids=tokens)
+        cost = STEP_S + TOKEN_S * step.total_num_scheduled_tokens if requests else 0
+        self.free_at = max(self.free_at, time.monotonic()) + cost
+        self.last = self.device.submit(deliver, output, self.free_at)
+        return self.sample_tokens(None, non_block)
+
+    def sample_tokens(
+        self, grammar_output: object, non_block: bool = False
+    ) -> ModelRunnerOutput | Future[ModelRunnerOutput]:
+        return self.last if non_block else self.last.result()

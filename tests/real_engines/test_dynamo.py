@@ -1,0 +1,44 @@
+"""Against Dynamo's own front end and KV router, over its mock workers."""
+
+import checks
+import launch
+import pytest
+from checks import CONTEXT, TOKEN_IDS, TOKENIZER
+
+COUNTERS = {
+    "requests": "dynamo_frontend_requests_total",
+    "prompt": "dynamo_frontend_input_sequence_tokens_sum",
+    "cached": "dynamo_frontend_cached_tokens_sum",
+    "out": "dynamo_frontend_output_tokens_total",
+}
+
+
+@pytest.fixture(scope="module", params=[0, 1], ids=["aggregated", "disaggregated"])
+def dynamo(request, tmp_path_factory):
+    log = tmp_path_factory.mktemp("dynamo") / "server.log"
+    settings = launch.Settings(port=8100 + 10 * request.param, context=CONTEXT)
+    with launch.dynamo(log, settings, workers=2, prefill_workers=request.param) as server:
+        yield server
+
+
+def test_our_token_counts_are_the_front_ends(dynamo, profile, lanes):
+    checks.assert_counts_are_the_servers(profile, dynamo, "Dynamo", COUNTERS, *lanes, *TOKENIZER)
+
+
+def test_our_prompt_counts_are_the_front_ends_with_token_ids(dynamo, profile, lanes):
+    # Under this API, Dynamo's output counter falls a few tokens short of its own replies' usage.
+    counters = {key: name for key, name in COUNTERS.items() if key != "out"}
+    checks.assert_counts_are_the_servers(profile, dynamo, "Dynamo", counters, *lanes, *TOKEN_IDS)
+
+
+def test_the_workers_metrics_add_to_the_front_ends(dynamo, profile, sessions):
+    workers = [f"--server-metrics={url}/metrics" for url in dynamo.worker_urls]
+    load = f"-i {sessions} --fixed-schedule --speedup 1000 -c 4 --request-count 60"
+    result = profile(dynamo, *load.split(), *TOKENIZER, *workers)
+    assert result.headline("cache_hit") > 0.2
+    checks.assert_healthy(result, "vLLM")  # The mock workers export their metrics under its names.
+    assert result.summary["server"]["kv_use"]["max"] > 0
+
+
+def test_traces_beyond_the_context_are_refused(dynamo, reprise):
+    checks.assert_long_traces_are_refused(reprise, dynamo, *TOKENIZER)
