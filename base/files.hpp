@@ -10,6 +10,7 @@ namespace reprise {
 
 using Path = std::filesystem::path;
 
+// A user's file as UTF-8: decompressed, out of an archive of one file, without a byte-order mark.
 // Throws InputError if the file cannot be read or holds more than `limit` bytes.
 std::string read_file(const Path& path, std::size_t limit = std::size_t{1} << 30);
 
