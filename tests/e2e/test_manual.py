@@ -10,7 +10,7 @@ import pytest
 TOP = Path(__file__).resolve().parents[2]
 PAGES = [
     "README.md",
-    *(f"docs/{n}.md" for n in ("capacity-test", "cache-study", "speculative-decoding")),
+    *(f"docs/{n}.md" for n in ("capacity-test", "diff", "cache-study", "speculative-decoding")),
 ]
 
 
@@ -26,6 +26,8 @@ def test_a_pages_commands_succeed(page, program, mock, tmp_path):
     (tmp_path / "logs").symlink_to(TOP / "tests/fixtures/logs/claude-code")
     # Measuring acceptance takes a speculating server, and has a test of its own.
     lines = [line for line in commands(page) if "spec measure" not in line]
+    # A run against a simulated baseline of ten minutes has a shorter test of its own too.
+    lines = [line for line in lines if not line.startswith("reprise profile --baseline")]
     assert lines
     for line in lines:
         if line.startswith("reprise profile"):
