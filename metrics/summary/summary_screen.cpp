@@ -11,6 +11,7 @@ namespace reprise {
 namespace {
 
 constexpr std::size_t kFailuresOnScreen = 3;
+constexpr std::size_t kServerNotesOnScreen = 3;
 constexpr std::size_t kWarningsOnScreen = 4;
 
 std::string screen_title(const Summary& summary) {
@@ -149,7 +150,9 @@ std::string screen_server(const ServerSummary& server) {
   }
   std::string text;
   if (!parts.empty()) text = fmt::format("{} metrics: {}. ", server.engine, fmt::join(parts, ", "));
-  if (!server.notes.empty()) text += server.notes.front();
+  for (std::size_t i = 0; i < std::min(server.notes.size(), kServerNotesOnScreen); ++i) {
+    text += server.notes[i] + ' ';
+  }
   return text.empty() ? text : paragraph("Server", text);
 }
 

@@ -65,7 +65,7 @@ class EngineServer::State {
     if (is("GET", "/health")) return client->reply(200, "text/plain", "");
     if (is("GET", "/v1/models")) return client->reply(200, kJson, models_body(engine_.profile()));
     if (is("GET", "/metrics")) {
-      return client->reply(200, "text/plain; version=0.0.4", metrics_body(engine_));
+      return client->reply(200, "text/plain; version=0.0.4", metrics_body(engine_) + start_metric_);
     }
     if (is("POST", "/tokenize")) {
       return client->reply(200, kJson,
@@ -128,6 +128,10 @@ class EngineServer::State {
   boost::asio::io_context io_{1};
   boost::asio::signal_set signals_{io_};
   Engine engine_;
+  // By it a scraper tells two servers whose counters happen to be equal.
+  std::string start_metric_ =
+      fmt::format("process_start_time_seconds {}\n",
+                  to_seconds(std::chrono::system_clock::now().time_since_epoch()));
   RequestReader reader_;
   std::unordered_map<std::uint64_t, Pending> pending_;
   std::vector<Emission> emissions_;

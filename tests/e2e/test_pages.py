@@ -63,6 +63,12 @@ def test_each_kind_of_page_opens_offline_and_is_rebuilt(
     assert page.read_text() == written
 
 
+def test_a_verdicts_page_opens_offline(reprise, browser, tmp_path):
+    reprise("simulate", *FIXED[1:], "--isl", 64, "-c", 8, "-o", "before")
+    reprise("simulate", "--baseline", "before", "--step-ms", 7, "-o", "after")
+    open_cleanly(browser, tmp_path / "after/diff.html")
+
+
 def test_a_servers_words_stay_text(reprise, browser, mock, tmp_path):
     error = json.dumps({"error": {"message": MARKUP}})
     mock.models = [{"id": MARKUP}]

@@ -73,7 +73,9 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=1)
     parser.add_argument("--window", default="10m")
     parser.add_argument("--changes", type=lambda typed: typed.split(","), default=CHANGES)
-    parser.add_argument("--small-cache", default="4M", help="a --kv-capacity too small for the load")
+    parser.add_argument(
+        "--small-cache", default="4M", help="a --kv-capacity too small for the load"
+    )
     parser.add_argument("--stop-early", action="store_true")
     args, flags = parser.parse_known_args()
 
