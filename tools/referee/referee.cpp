@@ -31,10 +31,23 @@ namespace {
 using Nanos = long long;  // On the monotonic clock.
 constexpr Nanos kSecond = 1'000'000'000;
 
-Nanos now() {
+Nanos now(clockid_t clock = CLOCK_MONOTONIC) {
   timespec t{};
-  clock_gettime(CLOCK_MONOTONIC, &t);
+  clock_gettime(clock, &t);
   return t.tv_sec * kSecond + t.tv_nsec;
+}
+
+// When the first unread byte reached the socket, so that our own lateness is not the client's
+// error.
+Nanos arrival(int fd) {
+  char byte = 0;
+  iovec data{&byte, 1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(timespec))> control{};
+  msghdr message{nullptr, 0, &data, 1, control.data(), control.size(), 0};
+  if (recvmsg(fd, &message, MSG_PEEK) <= 0 || message.msg_controllen == 0) return now();
+  timespec stamp{};
+  std::memcpy(&stamp, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof stamp);
+  return now() - now(CLOCK_REALTIME) + stamp.tv_sec * kSecond + stamp.tv_nsec;
 }
 
 struct Exchange {
@@ -125,6 +138,7 @@ class Referee {
   }
 
   void receive(Connection& c) {
+    const Nanos first_byte = c.in.empty() ? arrival(c.fd) : 0;
     const ssize_t size = recv(c.fd, buffer_.data(), buffer_.size(), 0);
     if (size < 0 && errno == EAGAIN) return;
     Exchange& x = c.exchange;
@@ -134,7 +148,7 @@ class Referee {
       connections_.erase(connections_.find(c.id));
       return;
     }
-    if (c.in.empty()) x.first_byte = now();
+    if (c.in.empty()) x.first_byte = first_byte;
     c.in.append(buffer_.data(), size);
     if (x.head_bytes == 0) {
       const std::size_t end = c.in.find("\r\n\r\n");
@@ -249,6 +263,7 @@ int listen_on_loopback(int port) {
   const int on = 1;
   setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  setsockopt(fd, SOL_SOCKET, SO_TIMESTAMPNS, &on, sizeof on);
   const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
   const bool bound = bind(fd, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
   return bound && listen(fd, 65535) == 0 ? fd : -1;
