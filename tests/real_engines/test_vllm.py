@@ -55,8 +55,8 @@ def test_simulate_predicts_the_hits_of_an_evicting_run(vllm, reprise, profile, t
     shape = "--sessions 40 --turns 5 --system-tokens 256 --first-prompt 2400 --growth 100"
     shape += " --output-tokens 3 --max-context 6000 --spawn-chance 0 --think-time 4s"
     reprise("generate", "-o", "sessions.jsonl", *shape.split())
-    # Two at a time in the recorded order, so that the machine's speed does not change evictions.
-    load = "-i sessions.jsonl --fixed-schedule --speedup 1000 -c 2 --request-count 150".split()
+    # One at a time in the recorded order, so that the machine's speed does not change evictions.
+    load = "-i sessions.jsonl --fixed-schedule --speedup 1000 -c 1 --request-count 150".split()
     real = profile(vllm, *load, *TOKEN_IDS)
     checks.assert_healthy(real, "vLLM")
 
