@@ -105,19 +105,43 @@ GateFinding judge_curves(const Comparison& c, const Curve& base, const Curve& ne
                       sure ? "" : ", but the noise of the runs could hide one")};
 }
 
-// Absent unless both are our own runs, on as many chips, with a concurrency in common.
+// Those of all its runs, valid or not. Empty unless they are all our own.
+std::set<std::size_t> own_concurrencies(const Configuration& c) {
+  std::set<std::size_t> lanes;
+  if (c.own_runs.size() < c.measurements.size() + c.left_out.size()) return lanes;
+  for (const Path& run : c.own_runs) lanes.insert(load_run_info(run).concurrency);
+  return lanes;
+}
+
+// Absent unless both are our own runs, on as many chips, with enough requests at a common load.
 std::optional<GateFinding> judge_runs(const Configuration& base, const Configuration& next,
                                       double threshold) try {
-  const auto common = std::ranges::find_first_of(base.measurements, next.measurements, {},
-                                                 &Measurement::lanes, &Measurement::lanes);
-  if (base.own_runs.empty() || next.own_runs.empty() || base.chips != next.chips ||
-      common == base.measurements.end())
+  const std::set<std::size_t> ours = own_concurrencies(base);
+  if (std::ranges::none_of(own_concurrencies(next),
+                           [&](std::size_t n) { return ours.contains(n); }) ||
+      (base.chips != next.chips && !next.measurements.empty())) {
     return std::nullopt;
+  }
   const Diff diff = diff_runs(base.own_runs, next.own_runs, threshold);
-  return GateFinding{diff.verdict, fmt::format("{} against {}, request by request: {}", next.name,
-                                               base.name, diff_finding(diff))};
+  const bool has_intervals = std::ranges::any_of(diff.points, [](const PointDiff& point) {
+    return !point.figures.empty() && point.figures.front().interval;
+  });
+  if (!has_intervals && diff.tested() && diff.verdict != Verdict::worse) return std::nullopt;
+  const std::string sides = fmt::format("{} against {}", next.name, base.name);
+  if (!diff.tested())
+    return GateFinding{Verdict::worse, sides + " is untested, as a run is not valid."};
+  return GateFinding{diff.verdict, sides + ", request by request: " + diff_finding(diff)};
 } catch (const InputError&) {
   return std::nullopt;  // Runs of one concurrency that are no repeats still make a curve.
+}
+
+// What is left of a curve says nothing of the loads at which its runs failed.
+std::optional<GateFinding> judge_left_out(const Configuration& c, const FrontierRule& rule,
+                                          Verdict verdict) {
+  const auto missing = std::ssize(c.left_out) + runs_without_e2e(c, rule);
+  if (missing == 0) return std::nullopt;
+  return GateFinding{verdict,
+                     fmt::format("{} has {} left out.", c.name, count_text(missing, "run"))};
 }
 
 }  // namespace
@@ -138,33 +162,43 @@ Gate judge_gate(const Comparison& c, double threshold) {
   }
   Gate gate{threshold};
   Verdict verdict = Verdict::same;
-  const auto add = [&](const GateFinding& finding) {
-    verdict = std::min(verdict, finding.first);
-    (finding.first == Verdict::worse ? gate.regressions : gate.other_findings)
-        .push_back(finding.second);
+  const auto add = [&](const std::optional<GateFinding>& finding) {
+    if (!finding) return;
+    verdict = std::min(verdict, finding->first);
+    (finding->first == Verdict::worse ? gate.regressions : gate.other_findings)
+        .push_back(finding->second);
   };
-  for (const auto& failed : c.without_runs)
-    add({Verdict::worse, failed.name + " has no usable run."});
-  // What is left of a curve says nothing of the loads at which its runs failed.
-  for (const Curve& curve : c.curves) {
-    const Configuration& of = curve.configuration;
-    const auto missing = std::ssize(of.left_out) + runs_without_e2e(of, c.rule);
-    if (missing > 0)
-      add({Verdict::worse,
-           fmt::format("{} has {} left out.", of.name, count_text(missing, "run"))});
+  const Configuration& baseline = c.curves[c.baseline].configuration;
+  for (const Configuration& failed : c.without_runs) {
+    // Runs that stopped early lie on no curve, but have a verdict.
+    const bool stopped =
+        !failed.own_runs.empty() && std::ranges::all_of(failed.own_runs, [](const Path& run) {
+          return load_run_info(run).decided_after.has_value();
+        });
+    add((stopped ? judge_runs(baseline, failed, threshold) : std::nullopt)
+            .value_or(GateFinding{Verdict::worse, failed.name + " has no usable run."}));
   }
   const auto pairs = gated_pairs(c);
   std::set<std::size_t> checked;
   for (const auto& [old, now] : pairs) {
+    const Configuration& base = c.curves[old].configuration;
+    const Configuration& next = c.curves[now].configuration;
+    const auto by_requests = judge_runs(base, next, threshold);
+    const bool same_loads = by_requests && own_concurrencies(base) == own_concurrencies(next);
+    add(by_requests);
+    if (!same_loads && checked.insert(old).second)
+      add(judge_left_out(base, c.rule, Verdict::unclear));
+    if (!same_loads) add(judge_left_out(next, c.rule, Verdict::worse));
     checked.insert({old, now});
-    const auto by_requests =
-        judge_runs(c.curves[old].configuration, c.curves[now].configuration, threshold);
-    add(by_requests ? *by_requests : judge_curves(c, c.curves[old], c.curves[now], threshold));
+    if (same_loads && !c.levels_given) continue;
+    // Beside a verdict on the requests, the curves speak only of a sure loss at other loads.
+    const GateFinding by_curves = judge_curves(c, c.curves[old], c.curves[now], threshold);
+    if (!by_requests || by_curves.first == Verdict::worse) add(by_curves);
   }
   for (std::size_t i = 0; i < c.curves.size() && !pairs.empty(); ++i) {
     const Configuration& old = c.curves[i].configuration;
     if (old.input == c.curves[c.baseline].configuration.input && !checked.contains(i)) {
-      add({Verdict::worse, old.name + " is missing from the later results."});
+      add(GateFinding{Verdict::worse, old.name + " is missing from the later results."});
     }
   }
   gate.verdict = name_of(verdict);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
 #include "base/percentile.hpp"
@@ -13,7 +14,7 @@ using Kind = DiffFigure::Kind;
 
 // The typical ITL is the most precise figure and the one that most changes move.
 constexpr auto kDiffFigures = std::to_array<DiffFigure>({
-    {"itl", "ITL", "ms", Kind::typical, Timing::itl, false, 0.4},
+    {"itl", "ITL", "ms", Kind::typical, Timing::itl, false, 0.34},
     {"itl_tail", "ITL of the slowest tenth", "ms", Kind::tail, Timing::itl, false, 0.05},
     {"ttft", "TTFT", "ms", Kind::typical, Timing::ttft, false, 0.15},
     {"ttft_tail", "TTFT of the slowest tenth", "ms", Kind::tail, Timing::ttft, false, 0.05},
@@ -77,11 +78,13 @@ struct Observed {
   Statistic statistic;
 };
 
-std::vector<StandardError> errors_of(const Pairing::Side& side, const Observed& observed) {
+std::vector<StandardError> errors_of(const Pairing::Side& side, const Observed& observed,
+                                     Interval part = {0, 1}) {
   Influences influences;
   for (std::size_t i = 0; i < observed.turns.size(); ++i) {
     const RunTurn& turn = *observed.turns[i];
-    influences.add(turn.sample.play, side.progress(turn), observed.statistic.influences[i]);
+    influences.add(turn.sample.play, (side.progress(turn) - part.low) / (part.high - part.low),
+                   observed.statistic.influences[i]);
   }
   return influences.errors();
 }
@@ -177,7 +180,16 @@ std::optional<Change> share_change(const DiffFigure& figure, const Pairing& pair
     }
     side.statistic = share_of_sums(parts, wholes);
   }
-  const Change change = difference(pairing, sides[0], sides[1], paired);
+  Change change = difference(pairing, sides[0], sides[1], paired);
+  if (!hits && !change.errors.empty()) {
+    // An outage is one burst, and must not pass for noise. Only the baseline's bursts are that.
+    const std::vector<double>& after = sides[1].statistic.influences;
+    const double binomial =
+        std::sqrt(std::inner_product(after.begin(), after.end(), after.begin(), 0.0));
+    std::vector<StandardError> of_before = errors_of(pairing.before, sides[0]);
+    for (StandardError& error : of_before) error.size *= std::numbers::sqrt2;
+    change.errors = independent(of_before, {{binomial, static_cast<double>(after.size())}});
+  }
   return Change{100 * change.before, 100 * change.after,
                 hits ? -change.worsening : change.worsening, change.errors};
 }
@@ -251,7 +263,7 @@ std::optional<double> log_ratio(const TurnPair& pair, Timing timing) {
 }
 
 std::optional<Change> typical_change(const Pairing& pairing, std::span<const TurnPair> pairs,
-                                     Timing timing) {
+                                     Timing timing, Interval part) {
   Observed observed;
   std::vector<double> logs;
   for (const TurnPair& pair : pairs) {
@@ -263,7 +275,16 @@ std::optional<Change> typical_change(const Pairing& pairing, std::span<const Tur
   if (logs.empty()) return std::nullopt;
   observed.statistic = level_of(logs, Kind::typical);
   return Change{.worsening = observed.statistic.value,
-                .errors = errors_of(pairing.before, observed)};
+                .errors = errors_of(pairing.before, observed, part)};
+}
+
+std::optional<Change> typical_change_within(const Pairing& pairing, Interval part, Timing timing) {
+  std::vector<TurnPair> pairs;
+  std::ranges::copy_if(pairing.pairs, std::back_inserter(pairs), [&](const TurnPair& pair) {
+    const double progress = pairing.before.progress(*pair.before);
+    return progress > part.low && progress <= part.high;
+  });
+  return typical_change(pairing, pairs, timing, part);
 }
 
 std::optional<Change> measure_change(const DiffFigure& figure, const Pairing& pairing,

@@ -21,7 +21,7 @@ struct DiffFigure {
   Kind kind;
   Timing timing = Timing::ttft;  // Of the first two kinds.
   bool higher_is_better = false;
-  double risk_share = 0;  // Of the risk of a false verdict. All add up to 1.
+  double risk_share = 0;  // Of the risk of a false verdict. With the episodes', all add up to 1.
 
   // Its change is a difference of shares. Any other's is a ratio.
   bool in_points() const { return kind == Kind::cache_hits || kind == Kind::errors; }
@@ -30,6 +30,9 @@ struct DiffFigure {
 };
 
 std::span<const DiffFigure> diff_figures();
+
+// What each typical figure has besides, for the quarters of the window.
+inline constexpr double kEpisodeRiskShare = 0.02;
 
 struct Change {
   double before = 0;  // In the figure's unit, of the requests that were compared.
@@ -47,8 +50,11 @@ std::optional<Change> measure_change(const DiffFigure& figure, const Pairing& pa
 // The log of after / before. A request that never finished counts only if it was slower already.
 std::optional<double> log_ratio(const TurnPair& pair, Timing timing);
 
-// The typical change in these pairs of the pairing.
+// The typical change in the pairs that ended in that part of the window, from 0 to 1.
+std::optional<Change> typical_change_within(const Pairing& pairing, Interval part, Timing timing);
+
+// The typical change in these pairs of the pairing, which lie in that part.
 std::optional<Change> typical_change(const Pairing& pairing, std::span<const TurnPair> pairs,
-                                     Timing timing);
+                                     Timing timing, Interval part = {0, 1});
 
 }  // namespace reprise

@@ -109,8 +109,10 @@ SideRuns load_side(const std::vector<Path>& folders, const char* side, Diff& dif
   return runs;
 }
 
-// An interrupt, a kill or a damaged file says nothing of the server.
+// An interrupt, a kill, a full disk, a lost rank or a damaged file says nothing of the server.
 bool server_broke(const Summary& summary) {
+  const std::string& reason = summary.run.ending_reason;
+  if (reason.starts_with("cannot write") || reason.starts_with("rank ")) return false;
   return summary.run.ending != Ending::interrupted && summary.run.ending != Ending::running &&
          summary.records_lost == 0;
 }
@@ -137,14 +139,16 @@ PointDiff diff_folders(const std::vector<Path>& earlier, const std::vector<Path>
     point.verdict = Verdict::worse;
     point.fault = after.fault;
   }
+  point.untested = !before.sound.empty() && after.sound.empty();
   return point;
 }
 
 }  // namespace
 
 bool Diff::tested() const {
-  return verdict == Verdict::worse ||
-         std::ranges::any_of(points, [](const PointDiff& point) { return !point.figures.empty(); });
+  const auto has_figures = [](const PointDiff& point) { return !point.figures.empty(); };
+  return verdict == Verdict::worse || (std::ranges::any_of(points, has_figures) &&
+                                       std::ranges::none_of(points, &PointDiff::untested));
 }
 
 std::function<std::optional<std::string>(const Path&, Duration)> look_for_verdict(
@@ -195,6 +199,13 @@ Diff diff_runs(const std::vector<Path>& before, const std::vector<Path>& after, 
         earlier.at(key), later.at(key), kDiffRisk / static_cast<double>(common.size()), diff));
     point.label = key.label();
     diff.verdict = std::min(diff.verdict, point.verdict);
+  }
+  for (PointDiff& point : diff.points) {
+    if (diff.verdict != Verdict::better || !(point.untested || point.has_losses)) continue;
+    diff.verdict = Verdict::unclear;
+    diff.warnings.push_back(fmt::format("It is better at some loads, but at {} it {}.", point.label,
+                                        point.untested ? "was not tested" : "shows a loss"));
+    if (point.verdict == Verdict::same) point.verdict = Verdict::unclear;
   }
   return diff;
 }

@@ -23,6 +23,12 @@ inline constexpr double kDefaultThreshold = 0.02;
 // looks at a run that may stop early.
 inline constexpr double kDiffRisk = 0.05;
 
+// A quarter of the window in which a figure was far worse, though the whole does not show it.
+struct Episode {
+  int quarter = 0;  // From 0.
+  double worsening = 0;
+};
+
 struct FigureDiff {
   const DiffFigure* figure = nullptr;
   Change change;
@@ -30,7 +36,8 @@ struct FigureDiff {
   std::optional<Interval> interval;  // Of the figure's change, at 95%.
   bool surely_worse = false;         // Be it by less than the threshold.
   std::string place;                 // As place_of_change gives it.
-  double longer_by = 0;              // If it is unclear: the factor of data that would settle it.
+  std::optional<Episode> episode;
+  double longer_by = 0;  // If it is unclear: the factor of data that would settle it.
 };
 
 // The runs of both sides at one concurrency, and one pair of lengths in a grid.
@@ -41,6 +48,9 @@ struct PointDiff {
   std::size_t runs_after = 0;
   std::string fault;  // Why a side has no run to compare, if that is the verdict's ground.
 
+  bool untested = false;    // The run after the change was spoiled, and not by the server.
+  bool sees_drift = false;  // It has enough repeats for that.
+  bool has_losses = false;  // Be they too small or too unsure for a verdict.
   bool paired = false;
   double seconds = 0;     // Of each window that was compared.
   std::size_t pairs = 0;  // These three and the groups are of the first run of each side.
@@ -68,7 +78,7 @@ struct Diff {
   std::vector<SettingDiff> settings;
   std::vector<std::string> warnings;
 
-  // Whether any point has figures or a verdict of `worse`. If not, nothing was tested.
+  // Whether the verdict is `worse`, or rests on every point that has a valid baseline.
   bool tested() const;
 };
 

@@ -19,7 +19,7 @@ Json point_json(const PointDiff& point, double threshold) {
             {"verdict", name_of(point.verdict)},
             {"finding", finding_text(point, threshold)},
             {"longer_by", or_null(point.longer_by)},
-            {"rests_on", point.runs_before + point.runs_after > 2 ? "repeats" : "one_pair"},
+            {"rests_on", point.sees_drift ? "repeats" : "one_pair"},
             {"runs_before", point.runs_before},
             {"runs_after", point.runs_after},
             {"seconds", point.seconds},
@@ -35,6 +35,9 @@ Json point_json(const PointDiff& point, double threshold) {
     entry["before"] = diff.change.before;
     entry["after"] = diff.change.after;
     entry["unit"] = diff.figure->unit;
+    if (diff.episode)
+      entry["episode"] = {{"quarter", diff.episode->quarter + 1},
+                          {"change", diff.figure->change(diff.episode->worsening)}};
   }
   const DiffFigure& time = diff_figures().front();
   for (const GroupChange& group : point.groups) {

@@ -26,6 +26,12 @@ std::string threshold_text(double threshold) { return fmt::format("{:g}%", 100 *
 
 std::string figure_finding(const FigureDiff& diff) {
   const DiffFigure& figure = *diff.figure;
+  if (diff.episode) {
+    constexpr std::array kQuarters{"first", "second", "third", "last"};
+    return fmt::format("{} is {}% worse in the {} quarter of the window.", figure.label,
+                       digits_text(100 * std::abs(figure.change(diff.episode->worsening)), 2),
+                       kQuarters.at(diff.episode->quarter));
+  }
   const double size = 100 * std::abs(figure.change(diff.change.worsening));
   return fmt::format("{} {} {}{} {}{}{}.", figure.label, figure.in_points() ? "are" : "is",
                      digits_text(size, 2), figure.in_points() ? " points" : "%",
@@ -63,10 +69,11 @@ std::string basis_text(const PointDiff& point) {
                 with_commas(static_cast<double>(point.only_after)))
           : "The runs do not pair, as they share too few turns, so this is an unpaired test, which "
             "is far less sharp.";
-  if (point.runs_before + point.runs_after <= 2) {
-    return test +
-           " It rests on one run a side, so it cannot see drift between machines or restarts; "
-           "repeats can.";
+  if (!point.sees_drift) {
+    return fmt::format(
+        "{} It rests on {}, so it cannot see drift between machines or restarts; three repeats a "
+        "side can.",
+        test, point.runs_before + point.runs_after > 2 ? "too few repeats" : "one run a side");
   }
   return fmt::format(
       "{} It rests on repeats, {} before and {} after, so it allows for drift between runs.", test,
@@ -155,13 +162,15 @@ std::string finding_text(const PointDiff& point, double threshold) {
     return gains + (losses.empty() ? "But more requests failed or stalled, which may be why."
                                    : "But it has a price. " + std::string{trimmed(losses)});
   }
+  if (point.has_losses && !point.longer_by)
+    return "It shows a loss, which is not surely past the threshold.";
   if (!point.longer_by) return "There are too few requests to tell. Run both sides for longer.";
   const double factor = as_printed(*point.longer_by, 2);
   return fmt::format(
       "A change of {} can be neither shown nor ruled out. About {} times {} would settle it{}.",
       threshold_text(threshold), digits_text(factor, 2),
-      point.runs_before + point.runs_after > 2 ? "the repeats" : "the window",
-      point.runs_before + point.runs_after > 2
+      point.sees_drift ? "the repeats" : "the window",
+      point.sees_drift
           ? ""
           : fmt::format(": {} s a side", with_commas(as_printed(factor * point.seconds, 2))));
 }

@@ -33,8 +33,7 @@ class Repeated {
       if (twin != after.end() && seeds.insert(run.run.seed).second)
         across_.emplace_back(run, *twin, horizon_s);
     }
-    by_seed_ =
-        across_.size() > 1 && across_.size() == before.size() && across_.size() == after.size();
+    by_seed_ = across_.size() > 1;
     if (!by_seed_) {
       across_.clear();
       for (const RunTurns& run : after) across_.emplace_back(before.front(), run, horizon_s);
@@ -46,6 +45,26 @@ class Repeated {
   }
 
   bool paired() const { return paired_; }
+  // Two values, with their one degree of freedom, say next to nothing of their spread.
+  bool sees_drift() const { return across_.size() + within_.size() >= 3; }
+
+  // A change that comes late, or for a while, widens the whole window's error by its own size.
+  std::optional<Episode> episode(Timing timing, double threshold, double risk) const {
+    const double least = std::log1p(std::max(0.5, threshold));
+    for (int quarter = 3; quarter >= 0; --quarter) {
+      Episode found{quarter, HUGE_VAL};
+      for (const Pairing& pairing : across_) {
+        const Change change =
+            typical_change_within(pairing, {quarter / 4.0, (quarter + 1) / 4.0}, timing)
+                .value_or(Change{});
+        const bool sure = change.worsening > margin_at(change.errors, risk / 4).value_or(HUGE_VAL);
+        found.worsening = std::min(found.worsening, sure ? change.worsening : 0);
+      }
+      if (found.worsening > least) return found;
+    }
+    return std::nullopt;
+  }
+
   const Pairing& first() const { return across_.front(); }
 
   std::optional<Change> change(const DiffFigure& figure) const {
@@ -76,6 +95,7 @@ class Repeated {
     const auto m = static_cast<double>(befores.size());
     for (StandardError& error : mean.errors)
       error.size *= std::sqrt(by_seed_ ? 1 / n : (1 / n + 1 / m) / 2);
+    if (!sees_drift()) return mean;
     const double freedom = n + m - 2;
     const double variance = (squares_of(afters) + squares_of(befores)) / freedom;
     mean.errors.push_back({std::sqrt(variance * (1 / n + (by_seed_ ? 0 : 1 / m))), freedom});
@@ -131,12 +151,12 @@ void judge_point(PointDiff& point, const Pairing& pairing) {
            static_cast<double>(side.turns.size());
   };
   // A server that drops or stalls some requests serves the others faster.
-  const bool paid_for = any(std::mem_fn(&FigureDiff::surely_worse)) ||
-                        lost(pairing.after) > 2 * lost(pairing.before) + 0.001;
+  point.has_losses = any(std::mem_fn(&FigureDiff::surely_worse)) ||
+                     lost(pairing.after) > 2 * lost(pairing.before) + 0.001;
   if (found(Verdict::worse)) {
     point.verdict = Verdict::worse;
   } else if (found(Verdict::better)) {
-    point.verdict = paid_for ? Verdict::unclear : Verdict::better;
+    point.verdict = point.has_losses ? Verdict::unclear : Verdict::better;
   } else if (!point.figures.empty() && !any(leaves_doubt)) {
     point.verdict = Verdict::same;
   }
@@ -161,6 +181,7 @@ PointDiff diff_point(const std::vector<RunTurns>& before, const std::vector<RunT
   PointDiff point{.concurrency = after.front().run.concurrency,
                   .runs_before = before.size(),
                   .runs_after = after.size(),
+                  .sees_drift = runs.sees_drift(),
                   .paired = runs.paired(),
                   .seconds = first.after.seconds,
                   .pairs = first.pairs.size(),
@@ -174,6 +195,11 @@ PointDiff diff_point(const std::vector<RunTurns>& before, const std::vector<RunT
         figure.kind == DiffFigure::Kind::typical || figure.kind == DiffFigure::Kind::tail;
     if (point.paired && timed && diff.verdict <= Verdict::better) {
       diff.place = place_of_change(first, figure.timing, diff.verdict == Verdict::worse);
+    }
+    if (point.paired && figure.kind == DiffFigure::Kind::typical &&
+        diff.verdict != Verdict::worse) {
+      diff.episode = runs.episode(figure.timing, threshold, risk * kEpisodeRiskShare);
+      if (diff.episode) diff.verdict = Verdict::worse;
     }
   }
   if (point.paired) point.groups = split_change(first);

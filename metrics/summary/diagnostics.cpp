@@ -69,11 +69,16 @@ Stalls measure_stalls(const Measurements& measured, const Window& window) {
   Stalls stalls;
   // By lane. A lane's subagents can stall side by side, and that time is lost only once.
   std::map<std::uint32_t, std::set<std::pair<Time, Time>>> silences;
-  for (const Sample& s : measured.unsuccessful) {
-    if (!measured.stalled(s)) continue;
+  const auto add = [&](const Sample& s, Time from, Time to) {
     ++stalls.requests;
-    stalls.longest_s = std::max(stalls.longest_s, s.final_silence_ms() / 1000);
-    silences[s.lane].emplace(s.after(s.last_token_ms), std::min(s.after(s.end_ms), window.end));
+    stalls.longest_s = std::max(stalls.longest_s, to_seconds(to - from));
+    silences[s.lane].emplace(from, std::min(to, window.end));
+  };
+  for (const Sample& s : measured.unsuccessful) {
+    if (measured.stalled(s)) add(s, s.after(s.last_token_ms), s.after(s.end_ms));
+  }
+  for (const Sample& s : measured.successes) {
+    if (measured.starved(s)) add(s, s.start, s.after(s.first_token_ms));
   }
   for (const auto& [lane, spans] : silences) {
     Duration lost{};
@@ -89,16 +94,17 @@ Stalls measure_stalls(const Measurements& measured, const Window& window) {
   return stalls;
 }
 
-// A tokenizer other than the server's shortens all prompts alike, and by less than this.
-double truncated_tokens(const Measurements& measured) {
-  constexpr double kLeastCommonRatio = 0.75;
-  constexpr double kFarShort = 0.85;
+// A tokenizer other than the server's shortens all prompts alike, and only by so much.
+double truncated_tokens(const Measurements& measured, const std::string& tokenizer) {
+  constexpr double kFarShort = 0.9;
+  const bool named = !tokenizer.empty() && tokenizer != "builtin";
+  const double least_common = tokenizer == "server" ? 1 : named ? 0.85 : 0.75;
   const auto counted_share = [](const Sample& s) {
     return s.prompt.value() / s.planned_in.value();
   };
   const std::vector<double> shares = measured.sorted(counted_share);
   if (shares.empty()) return 0;
-  const double common = std::clamp(percentile(shares, 0.9), kLeastCommonRatio, 1.0);
+  const double common = std::clamp(percentile(shares, 0.9), least_common, 1.0);
   double missing = 0;
   for (const Sample& s : measured.successes) {
     if (counted_share(s) < kFarShort * common) missing += s.planned_in.value() - s.prompt.value();
@@ -110,7 +116,7 @@ TokenCheck check_tokens(const Measurements& measured, const RunInfo& run) {
   const ChatTemplate known = run.chat_template.value_or(ChatTemplate{});
   // More than this on every prompt is no chat template, unless the preflight measured as much.
   double least_extra = std::max(known.per_request, 512.0);
-  TokenCheck check{.truncated_tokens = truncated_tokens(measured)};
+  TokenCheck check{.truncated_tokens = truncated_tokens(measured, run.tokenizer_name)};
   double counted = 0;
   for (const Sample& s : measured.successes) {
     check.miscounted_requests += s.miscounted ? 1 : 0;

@@ -51,7 +51,7 @@ struct WindowHalf {
   std::optional<double> output_tokens_per_s;  // By arrival.
 };
 
-// Requests that had had no token for far longer than any success waited, when they were ended.
+// Requests that stalled or were starved.
 struct Stalls {
   std::int64_t requests = 0;
   double longest_s = 0;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/percentile.hpp"
 #include "base/text.hpp"
 #include "metrics/records/record_fields.hpp"
 #include "metrics/records/record_writer.hpp"
@@ -57,6 +58,15 @@ Measurements::Measurements(const Path& folder, const RunInfo& run,
     if (also) also(record, sample);
   });
   counts.plays = count_plays(successes);
+  const std::vector<double> waits = sorted([](const Sample& s) { return s.first_token_ms; });
+  if (window && run.window > Duration{} && !waits.empty()) {
+    starved_ms = std::max({500 * window->seconds(), 10 * percentile(waits, 0.9), 1000.0});
+  }
+  for (const Sample& s : successes) {
+    if (!starved(s))
+      longest_wait_ms =
+          std::max({longest_wait_ms, s.first_token_ms, s.longest_gap_us.value() / 1000});
+  }
 }
 
 bool Measurements::stalled(const Sample& sample) const {
@@ -86,8 +96,6 @@ void Measurements::add(const Record& record, const Sample& sample) {
   if (sample.ok()) {
     ++counts.successes;
     successes.push_back(sample);
-    longest_wait_ms =
-        std::max({longest_wait_ms, sample.first_token_ms, sample.longest_gap_us.value() / 1000});
     if (reply.batched) {
       ++batched;
     } else {

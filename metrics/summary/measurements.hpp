@@ -38,6 +38,10 @@ struct Measurements {
 
   // Whether it had had no token for far longer than any success had to wait for one.
   bool stalled(const Sample& sample) const;
+  // Whether a success waited for its first token for most of the window, while others did not.
+  bool starved(const Sample& sample) const {
+    return sample.ok() && sample.first_token_ms > starved_ms;
+  }
 
   // The finite values of `of` over the successes, ascending.
   template <class Of>
@@ -58,8 +62,9 @@ struct Measurements {
   std::deque<Sample> successes;     // Of the profiling phase. Growing copies none.
   std::deque<Sample> unsuccessful;  // Its other requests.
   std::optional<Time> last_token;   // Of any of them.
-  double longest_wait_ms = 0;       // Of a success, for its first token or its next.
-  std::int64_t batched = 0;         // Successes whose gaps are not in the pool.
+  double longest_wait_ms = 0;       // Of a success that was not starved, for any token.
+  double starved_ms = HUGE_VAL;
+  std::int64_t batched = 0;  // Successes whose gaps are not in the pool.
   GapPool gaps;
   std::int64_t content_events = 0;  // Of the successes.
   std::array<Arrived, 2> arrived;

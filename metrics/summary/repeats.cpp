@@ -14,23 +14,28 @@
 namespace reprise {
 namespace {
 
+// Seeds are what repeats may differ in.
+Json setting_of(const RunInfo& run) {
+  RunSettings settings = run.settings;
+  std::erase_if(settings.engine, [](const auto& entry) { return entry.first == "jitter_seed"; });
+  return settings_json(settings);
+}
+
 void check_repeats(const Repeats::Run& earlier, const Repeats::Run& later) {
   const RunInfo& a = earlier.summary.run;
   const RunInfo& b = later.summary.run;
   if (std::filesystem::equivalent(earlier.folder, later.folder)) {
     throw InputError{{later.folder}, "named twice", "Name each run once."};
   }
-  const char* differs =
-      a.concurrency != b.concurrency                                ? "concurrency"
-      : a.window != b.window                                        ? "duration"
-      : a.models != b.models                                        ? "model"
-      : a.corpus_checksum != b.corpus_checksum && !a.fixed_length() ? "corpus"
-      : settings_json(a.settings) != settings_json(b.settings) || a.chips != b.chips
-          ? "list of settings"
-      : a.endpoint_type != b.endpoint_type           ? "API"
-      : a.tokenizer_checksum != b.tokenizer_checksum ? "tokenizer"
-      : a.simulated != b.simulated                   ? "kind of server"
-                                                     : nullptr;
+  const char* differs = a.concurrency != b.concurrency ? "concurrency"
+                        : a.window != b.window         ? "duration"
+                        : a.models != b.models         ? "model"
+                        : a.corpus_checksum != b.corpus_checksum && !a.fixed_length() ? "corpus"
+                        : setting_of(a) != setting_of(b) || a.chips != b.chips ? "list of settings"
+                        : a.endpoint_type != b.endpoint_type                   ? "API"
+                        : a.tokenizer_checksum != b.tokenizer_checksum         ? "tokenizer"
+                        : a.simulated != b.simulated                           ? "kind of server"
+                                                                               : nullptr;
   if (differs == nullptr) return;
   throw InputError{{later.folder},
                    fmt::format("no repeat of {}: its {} differs", earlier.folder.string(), differs),

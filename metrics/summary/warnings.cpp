@@ -85,7 +85,7 @@ void warn_of_stalls(const Measurements& measured, Summary& summary) {
   const Stalls& stalls = summary.diagnostics.stalls;
   if (stalls.requests == 0 || !measured.window) return;
   std::string text =
-      fmt::format("{} stalled and never finished, without a token for up to {} s.",
+      fmt::format("{} stalled, without a token for up to {} s.",
                   count_text(stalls.requests, "request"), figure_text(stalls.longest_s));
   if (stalls.lost_lanes > 0) {
     text += fmt::format(" So {} of {} sent nothing for most of the window.", stalls.lost_lanes,
@@ -95,7 +95,8 @@ void warn_of_stalls(const Measurements& measured, Summary& summary) {
   if (measured.last_token < window.end - (window.end - window.start) / 20) {
     text += " No token came in the last 5% of the window, so the server may have hung.";
   }
-  summary.warnings.push_back(text + " The figures leave them out, but targets count them.");
+  summary.warnings.push_back(
+      text + " The figures leave out those that never finished, but targets count them.");
 }
 
 // The requests that the end cuts are the long ones, so they hold more of the tokens than of the

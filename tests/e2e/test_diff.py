@@ -49,6 +49,8 @@ def test_a_run_against_a_baseline_stops_once_it_is_surely_worse(reprise, before,
     assert "stopped_early" in result["metadata"]["submission_invalid_reasons"]
     assert result["reprise"]["run"]["decided_after_ns"] == 4e9
     assert verdict(reprise("diff", before, "new", "--json")) == "worse"
+    reprise("simulate", "--baseline", before, "--step-ms", 3, "-o", "fast")
+    assert verdict(reprise("compare", before, "fast", *GATE, "--json")) == "better"
     reprise(
         "simulate", "--baseline", before, "--jitter-seed", 1, "--no-stop-early", *GATE, "-o", "b"
     )

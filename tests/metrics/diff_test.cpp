@@ -90,6 +90,28 @@ TEST_F(DiffOfRuns, AGainDoesNotMakeUpForALoss) {
   EXPECT_EQ(against_baseline({.itl = 0.5, .ttft = 1.1}).verdict, Verdict::worse);
 }
 
+TEST_F(DiffOfRuns, ALossThatBeginsLateIsNoNoise) {
+  MadeUpRun& after = run({}, 80s);
+  for (Record& record : after.records) {
+    if (record.turn >= 56) record.reply.start -= 500ms;
+  }
+  EXPECT_THAT(diff_answer(diff_runs({run({}, 80s).save()}, {after.save()}, 0.02)),
+              HasSubstr("worse in the last quarter"));
+}
+
+TEST_F(DiffOfRuns, AnOutageIsNoNoise) {
+  MadeUpRun& after = run({});
+  for (Record& record : after.records) {
+    if (record.turn == 10 || record.turn == 11) record.reply.outcome = Outcome::failed;
+  }
+  EXPECT_THAT(diff_answer(diff_runs({run({}).save()}, {after.save()}, 0.02)),
+              HasSubstr("worse. Errors and stalls are 6.7 points worse"));
+}
+
+TEST_F(DiffOfRuns, ASecondRepeatDoesNotHideWhatOneRunShows) {
+  EXPECT_EQ(diff({MadeUpServer{}}, {{.itl = 1.1}, {.itl = 1.12}}).verdict, Verdict::worse);
+}
+
 TEST_F(DiffOfRuns, SaysWhereAChangeLies) {
   EXPECT_THAT(diff_answer(against_baseline({.long_miss_ttft = 4})),
               HasSubstr("worse, all of it in prompts over 100k that missed the cache"));

@@ -105,6 +105,14 @@ TEST(Validity, LanesThatWaitOutTheWindowAreNoConcurrency) {
   EXPECT_DOUBLE_EQ(good_share(run, "p90_interactivity>=50"), 1200.0 / 1210);
 }
 
+TEST(Validity, LanesThatAreServedOnlyAfterTheWindowWereLostToo) {
+  MadeUpRun run{60s};
+  add_healthy_lanes(run, 1);
+  run.info.concurrency = 4;
+  for (std::size_t lane = 1; lane < 4; ++lane) run.add(streamed(0s, 60s, 10ms, 90)).lane = lane;
+  EXPECT_THAT(run.summary().invalid_reasons, not_valid_for("requests_stalled"));
+}
+
 TEST(Validity, StreamsThatFlowToTheEndAreNoHang) {
   MadeUpRun run{5s};
   run.add(streamed(0s, 100ms, 100ms, 20));
@@ -139,6 +147,9 @@ TEST(Validity, CutPromptsAreToldFromAnotherTokenizer) {
   add_healthy_lanes(run, 1);
   for (Record& record : run.records) record.reply.usage.prompt = Tokens{800};
   EXPECT_TRUE(run.summary().valid());
+  run.info.tokenizer_name = "server";
+  EXPECT_THAT(run.summary().invalid_reasons, not_valid_for("prompts_truncated"));
+  run.info.tokenizer_name = "builtin";
   for (int i = 0; i < 3; ++i) run.records[i].planned_in = Tokens{2000};
   EXPECT_THAT(run.summary().invalid_reasons, not_valid_for("prompts_truncated"));
   for (Record& record : run.records) record.planned_in = Tokens{2000};

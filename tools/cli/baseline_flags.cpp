@@ -119,11 +119,19 @@ void BaselineFlags::prepare(const Corpus& corpus, WorkloadSettings& workload, co
 }
 
 int BaselineFlags::conclude(const Path& folder, bool json) const {
-  const Diff diff = diff_runs(runs_, runs_below(folder), threshold_.value_or(kDefaultThreshold));
+  const std::vector<Path> runs = runs_below(folder);
+  int status = 0;
+  for (const Path& run : runs) {
+    const Summary summary = summarize(run);
+    for (const std::string& warning : summary.warnings)
+      note("Warning: " + printable(warning, 1000));
+    status = std::max(status, summary.exit_status());
+  }
+  const Diff diff = diff_runs(runs_, runs, threshold_.value_or(kDefaultThreshold));
   print_diff(diff, json);
   note(fmt::format("The result is in {}, and the verdict's page is {}", folder.string(),
                    save_diff(diff, folder).string()));
-  if (!diff.tested()) return 1;
+  if (status != 0 || !diff.tested()) return 1;
   return threshold_ ? gate_status(diff) : 0;
 }
 

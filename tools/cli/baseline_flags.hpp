@@ -21,7 +21,8 @@ class BaselineFlags {
   void prepare(const Corpus& corpus, WorkloadSettings& workload, const Path& folder,
                bool single) const;
 
-  // Prints and saves the verdict on the runs in `folder`, and returns the exit status.
+  // Prints and saves the verdict on the runs in `folder`, with their warnings. Returns the exit
+  // status.
   int conclude(const Path& folder, bool json) const;
 
  private:

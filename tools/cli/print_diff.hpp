@@ -27,7 +27,8 @@ inline void print_diff(const Diff& diff, bool json, bool markdown = false) {
 // A gate that tested nothing must not pass.
 inline int gate_status(const Diff& diff) {
   if (!diff.tested())
-    throw InputError{"no valid runs were compared", "Run the side that is not valid again."};
+    throw InputError{"a run that is not valid leaves the change untested",
+                     "Run the side that is not valid again."};
   return diff.verdict == Verdict::worse ? 1 : 0;
 }
 

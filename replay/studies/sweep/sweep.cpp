@@ -44,12 +44,13 @@ bool holds_finished_runs(const Path& folder) {
 }
 
 // Absent if the run must be made, or made again.
-std::optional<Summary> usable_run(const Path& folder, const SweepSettings& settings) try {
+std::optional<Summary> usable_run(const Path& folder, const WorkloadSettings& workload) try {
   if (!holds_finished_run(folder)) return std::nullopt;
   Summary summary = summarize(folder);
   if (summary.usable()) return summary;
-  if (summary.stopped_early() && settings.stop_early &&
-      (settings.threshold || !judge_run(settings.slo, summary, folder).failed)) {
+  // One that stopped early must answer today's question too.
+  if (summary.stopped_early() && workload.look &&
+      workload.look(folder, summary.run.decided_after.value_or(Duration{}))) {
     return summary;
   }
   note(fmt::format("Running {} again. {}", folder.string(), summary.invalid_reasons.front().words));
@@ -190,10 +191,11 @@ class Sweeper {
   Judgement measure(SweepSeries& series, Deployed& deployed, std::size_t lanes) {
     const Path name = series.folder / fmt::format("c{}", lanes);
     const Path folder = s_->folder / name;
-    const std::optional<Summary> kept = usable_run(folder, *s_);
+
     WorkloadSettings workload = workload_of(series);
     workload.concurrency = lanes;
-    if (s_->stop_early && !kept) set_look(workload, series, lanes);
+    if (s_->stop_early) set_look(workload, series, lanes);
+    const std::optional<Summary> kept = usable_run(folder, workload);
     const Summary summary = kept ? *kept : deployed.run(corpus_of(series), workload, folder);
     if (summary.run.ending == Ending::interrupted) throw SweepInterrupted{};
     Judgement judgement = judge_run(s_->slo, summary, folder);
