@@ -70,7 +70,9 @@ Measurements::Measurements(const Path& folder, const RunInfo& run,
 }
 
 bool Measurements::stalled(const Sample& sample) const {
-  return !sample.ok() && sample.final_silence_ms() > std::max(2 * longest_wait_ms, 1000.0);
+  // A refusal of a prompt as too long is an answer, however long the server took to count it.
+  const bool answered = sample.ok() || sample.outcome == Outcome::overflow;
+  return !answered && sample.final_silence_ms() > std::max(2 * longest_wait_ms, 1000.0);
 }
 
 void Measurements::add(const Record& record, const Sample& sample) {
