@@ -1,6 +1,7 @@
 find_package(CURL REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(yaml-cpp REQUIRED)
-reprise_part(base LIBRARIES CURL::libcurl LibArchive::LibArchive OpenSSL::Crypto yaml-cpp)
+find_package(ZLIB REQUIRED)
+reprise_part(base LIBRARIES CURL::libcurl LibArchive::LibArchive OpenSSL::Crypto yaml-cpp ZLIB::ZLIB)
 target_link_libraries(reprise_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 target_compile_definitions(reprise_base PUBLIC REPRISE_VERSION="${PROJECT_VERSION}")

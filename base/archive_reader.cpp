@@ -3,6 +3,8 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <fmt/core.h>
+#include <unistd.h>
+#include <zlib.h>
 
 #include <cerrno>
 #include <cstring>
@@ -70,6 +72,7 @@ archive_entry* ArchiveReader::next_member() {
     if (tar && archive_filter_bytes(reader, 0) == archive_read_header_position(reader)) {
       refuse("its end marker is missing");
     }
+    verify_gzip();
     return nullptr;
   }
   if (status != ARCHIVE_OK && status != ARCHIVE_WARN) fail();
@@ -93,7 +96,23 @@ std::string_view ArchiveReader::next_piece() {
     size = static_cast<std::size_t>(filled);
   }
   count(static_cast<std::int64_t>(size));
+  if (size == 0 && kind_ == Kind::one_file) verify_gzip();
   return {static_cast<const char*>(bytes), size};
+}
+
+// libarchive ignores gzip's CRC, so zlib reads the file again once its end was reached.
+void ArchiveReader::verify_gzip() {
+  const int file = fileno(file_.get());
+  if (lseek(file, 0, SEEK_SET) != 0) return;  // A pipe is read only once.
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> gzip{gzdopen(dup(file), "rb"), gzclose};
+  if (!gzip) refuse(std::strerror(errno));
+  if (gzdirect(gzip.get()) != 0) return;
+  piece_.resize(kPieceSize);
+  unpacked_ = 0;
+  for (int size = 0; (size = gzread(gzip.get(), piece_.data(), kPieceSize)) > 0;) count(size);
+  int code = Z_OK;
+  gzerror(gzip.get(), &code);
+  if (code != Z_OK) refuse("its gzip checksum is wrong or missing");
 }
 
 void ArchiveReader::count(std::int64_t bytes) {

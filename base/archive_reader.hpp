@@ -35,6 +35,7 @@ class ArchiveReader {
   [[noreturn]] void fail() const;
   [[noreturn]] void refuse(std::string_view cause) const;
   void count(std::int64_t bytes);
+  void verify_gzip();
 
   std::string name_;
   std::string member_;

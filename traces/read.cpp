@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <deque>
 #include <iterator>
+#include <map>
 #include <optional>
 #include <set>
 #include <utility>
 
 #include "base/archive_reader.hpp"
+#include "base/file_content.hpp"
 #include "base/text.hpp"
 #include "base/unpacked.hpp"
 #include "traces/distinct_names.hpp"
@@ -60,6 +62,13 @@ const char* why_unusable(const Trace& trace) {
     longest = std::max({longest, request.in, request.out});
   });
   return longest > kMaxTokens ? "sessions with a length over the limit of 100M tokens" : nullptr;
+}
+
+bool have_same_content(const Path& a, const Path& b) {
+  using Bytes = std::istreambuf_iterator<char>;
+  FileContent first{a};
+  FileContent second{b};
+  return std::equal(Bytes{&first}, Bytes{}, Bytes{&second}, Bytes{});
 }
 
 // Sorts files by format.
@@ -187,6 +196,10 @@ class InputFiles {
       report_->skip("files named twice", {path});
       return std::nullopt;
     }
+    if (is_packed_copy(path, head)) {
+      report_->skip("compressed or archived copies of other files", {path});
+      return std::nullopt;
+    }
     auto group = std::find_if(by_format_.begin(), by_format_.end(),
                               [&](const auto& pair) { return pair.first == &*format; });
     if (group == by_format_.end()) group = by_format_.insert(group, {&*format, {}});
@@ -194,6 +207,23 @@ class InputFiles {
     return std::nullopt;
   }
 
+  // Notes the file if it is none. Only files that begin alike and are stored differently are read
+  // to the end: equal files side by side may be meant to double the load.
+  bool is_packed_copy(const Path& path, std::string_view head) {
+    const bool unpacked =
+        !archives_.empty() && path.native().starts_with(archives_.back().path().native());
+    const Storage storage{unpacked ? archives_.size() : 0, fs::file_size(path)};
+    auto& alike = by_head_[std::hash<std::string_view>{}(head)];
+    for (const auto& [other_storage, other] : alike) {
+      if (other_storage != storage && have_same_content(other, path)) return true;
+    }
+    alike.emplace_back(storage, path);
+    return false;
+  }
+
+  using Storage = std::pair<std::size_t, std::uintmax_t>;  // The archive's number or 0, and bytes.
+
+  std::map<std::size_t, std::vector<std::pair<Storage, Path>>> by_head_;
   ReadReport* report_;
   Path output_;
   std::vector<Format> formats_ = all_formats();

@@ -8,12 +8,21 @@ namespace {
 
 constexpr std::string_view kBySource = "prompt_tokens_by_source";
 
+bool counts_requests(const Series& series) {
+  if (series.kind == SeriesKind::counter) return series.name.ends_with("request_success");
+  return series.kind == SeriesKind::count &&
+         (series.name.ends_with("time_to_first_token_seconds") ||
+          series.name.ends_with("request_prompt_tokens"));
+}
+
 // vLLM labels no role. A decode worker is handed all but the last token of each prompt, so it is
-// known by computing next to nothing, beside a worker that computes and hardly generates.
+// known by computing next to nothing, alone or beside a worker that computes and hardly generates.
 void mark_vllm_roles(std::vector<SeriesHistory>& all) {
   const auto worker = [](const SeriesHistory& one) { return one.url + one.series.label("engine"); };
   std::map<std::string, std::map<std::string, double>> tokens;
+  std::map<std::string, std::map<std::string, double>> request_counts;
   for (const SeriesHistory& one : all) {
+    if (counts_requests(one.series)) request_counts[worker(one)][one.series.name] += one.whole.sum;
     if (one.role != WorkerRole::both || one.series.kind != SeriesKind::counter) continue;
     if (one.series.name.ends_with(kBySource) || one.series.name.ends_with("generation_tokens")) {
       tokens[worker(one)][one.series.label("source")] += one.whole.sum;
@@ -21,16 +30,24 @@ void mark_vllm_roles(std::vector<SeriesHistory>& all) {
   }
   std::map<std::string, WorkerRole> roles;
   std::map<WorkerRole, double> generated;
+  bool all_decode = true;
   for (auto& [name, from] : tokens) {
     const double handed = from["external_kv_transfer"];
     const double computed = from["local_compute"];
-    const bool decodes = handed > 0 && 99 * computed <= handed + from["local_cache_hit"];
+    double requests = 0;
+    for (const auto& count : request_counts[name]) requests = std::max(requests, count.second);
+    // Twice, since requests and their tokens are not counted at the same moment.
+    const bool last_tokens = computed <= 2 * requests;
+    const bool decodes =
+        handed > 0 && (last_tokens || 99 * computed <= handed + from["local_cache_hit"]);
     if (!decodes && computed == 0) continue;
+    // A warm external cache also leaves under 1% of long prompts, but more than a token of each.
+    all_decode = all_decode && decodes && (last_tokens || requests == 0);
     generated[roles[name] = decodes ? WorkerRole::decode : WorkerRole::prefill] += from[""];
   }
-  if (generated.size() < 2 || 4 * generated[WorkerRole::prefill] > generated[WorkerRole::decode]) {
-    return;
-  }
+  const bool split =
+      generated.size() == 2 && 4 * generated[WorkerRole::prefill] <= generated[WorkerRole::decode];
+  if (!split && !all_decode) return;
   for (SeriesHistory& one : all) {
     if (const auto found = roles.find(worker(one)); found != roles.end()) one.role = found->second;
   }
@@ -73,6 +90,11 @@ void read_vllm_hits(const EngineSeries& in, ServerFigures& out) {
 
 void read_vllm(const EngineSeries& in, ServerFigures& out) {
   read_vllm_hits(in.prefilling(), out);
+  if (!out.cache_hit && in.only(WorkerRole::decode).growth(kBySource) > 0.0) {
+    out.notes.emplace_back(
+        "Only decode workers reported prompts, and they are handed them, so they tell no cache "
+        "hit. Name the prefill workers in --server-metrics.");
+  }
   out.kv_use = in.usage("kv_cache_usage_perc");
   if (!out.kv_use) out.kv_use = in.usage("gpu_cache_usage_perc");
   out.host_kv_use = in.usage("kv_offload_cpu_cache_usage_perc");

@@ -15,6 +15,7 @@
 #include "base/text.hpp"
 #include "base/url.hpp"
 #include "engines/engine.hpp"
+#include "engines/labels.hpp"
 #include "metrics/records/background.hpp"
 #include "metrics/server/sample_log.hpp"
 
@@ -163,7 +164,10 @@ class ServerScraper::Worker {
     if (scraped.values.empty()) scraped.error = "no Prometheus text";
     const Secrets secrets{url.access, url.full()};
     for (SeriesValue& value : scraped.values) {
-      for (auto& [name, text] : value.series.labels) text = secrets.masked(std::move(text));
+      for (auto& [name, text] : value.series.labels) {
+        // A key such as "local" is also part of an engine's own words.
+        if (!is_engine_label(name)) text = secrets.masked(std::move(text));
+      }
     }
     return scraped;
   }

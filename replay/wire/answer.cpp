@@ -103,16 +103,23 @@ StreamEvent AnswerReader::read(JsonView json, std::string_view name, std::string
   return event;
 }
 
-// Counts are cumulative, so the largest of each stands. Servers put zeros where they do not know.
+// Counts are cumulative, so the largest of each stands, but the prompt's may be an estimate that is
+// corrected later. Servers put zeros where they do not know.
 void AnswerReader::take_usage(const StreamEvent& event) {
   Usage given = event.usage;
   // Each event may split the prompt in its own way, so only the totals can be compared.
-  if (event.uncached) uncached_ = event.uncached;
-  cache_written_ = event.cache_written.value_or(cache_written_);
-  cache_read_ = given.cached.value_or(cache_read_);
+  const bool has_parts = event.cache_written > Tokens{0} || given.cached > Tokens{0};
+  const bool resplit = event.uncached > Tokens{0} && event.uncached != uncached_;
+  if (has_parts || resplit || !uncached_) {
+    if (event.uncached) uncached_ = event.uncached;
+    cache_written_ = event.cache_written.value_or(cache_written_);
+    cache_read_ = given.cached.value_or(cache_read_);
+  }
   if (uncached_) given.prompt = *uncached_ + cache_written_ + cache_read_;
   Usage& usage = reply_.usage;
   if (given.completion > Tokens{0} && given.completion < usage.completion) completion_fell_ = true;
+  // One below the cached count is only the uncached part.
+  if (given.prompt > Tokens{0} && given.prompt >= usage.cached) usage.prompt = given.prompt;
   for (const auto count : {&Usage::prompt, &Usage::completion, &Usage::cached, &Usage::reasoning}) {
     usage.*count = std::max(usage.*count, given.*count);
   }

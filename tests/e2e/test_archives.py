@@ -161,3 +161,23 @@ def test_settings_may_be_compressed_too(reprise, tmp_path):
     (tmp_path / "engine.yaml.gz").write_bytes(gzip.compress(b"\xef\xbb\xbfstep_ms: 1\nstep: 2\n"))
     done = reprise("serve", "--engine-profile", "engine.yaml.gz", status=2)
     assert 'engine.yaml.gz:2: "step" is not a key' in done.stderr
+
+
+@pytest.mark.parametrize("content", [CODEX, tar_of({"a.jsonl": CODEX})], ids=["file", "tar"])
+def test_a_changed_byte_in_a_gzip_file_is_an_error(inspect, content):
+    packed = gzip.compress(content, compresslevel=0)
+    changed = packed.replace(b"timestamp", b"timestamq", 1)
+    assert changed != packed
+    assert "gzip checksum" in inspect(changed, status=2).stderr
+
+
+def test_packed_copies_of_a_file_are_skipped(reprise, tmp_path):
+    rows = (LOGS / "mooncake.jsonl").read_bytes()
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/x.jsonl").write_bytes(rows)
+    alone = reprise("inspect", "logs", "--json").stdout
+    (tmp_path / "logs/x.jsonl.gz").write_bytes(gzip.compress(rows))
+    (tmp_path / "logs/a.tgz").write_bytes(tar_of({"x.jsonl": rows}, "gz"))
+    done = reprise("inspect", "logs", "--json")
+    assert json.loads(done.stdout)["requests"] == json.loads(alone)["requests"]
+    assert "copies of other files: 2" in done.stderr

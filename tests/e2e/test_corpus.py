@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 TRACES = Path(__file__).resolve().parents[1] / "fixtures/traces/version-1.jsonl"
+CHECK_PLAN = Path(__file__).resolve().parents[2] / "tools/referee/check_plan.py"
 
 
 def describe(reprise, *inputs):
@@ -108,7 +109,7 @@ def test_plans_equal_those_of_agentx_harness(reprise, shared, tmp_path):
     for trace in traces:
         (tmp_path / "plan.json").write_text(plans(reprise, trace))
         expected = data / f"expected/{trace.stem}.plan.json"
-        check = [sys.executable, shared / "referee/check_plan.py", expected, tmp_path / "plan.json"]
+        check = [sys.executable, CHECK_PLAN, expected, tmp_path / "plan.json"]
         assert subprocess.run(check, check=False).returncode == 0, trace
 
 

@@ -155,3 +155,34 @@ def test_dflash_gets_a_block_and_no_steps(reprise, tmp_path):
         "--speculative-algorithm DFLASH --speculative-num-draft-tokens 8"
         " --speculative-draft-model-path d"
     )
+
+
+def test_a_gateways_input_limit_holds_for_the_prompt_alone(reprise, run, server):
+    server.models = [{"id": "m", "owned_by": "a gateway", "max_input_tokens": 102}]
+    run()
+    flags = ["--url", server.url, "--isl", 103, "--osl", 4, "--request-count", 2]
+    message = reprise("profile", *flags, status=2).stderr
+    assert "102 input tokens is too short for a prompt of up to 103" in message
+
+
+def test_short_replies_are_put_down_to_an_api_without_ignore_eos(run, server):
+    server.models = [{"id": "m", "owned_by": "vllm"}]
+    events = [
+        {"type": "content_block_delta", "delta": {"text": "OK"}},
+        {"type": "message_delta", "usage": {"input_tokens": 100, "output_tokens": 1}},
+        {"type": "message_stop"},
+    ]
+
+    class Messages(WithRoutes):
+        def do_POST(self):
+            body = "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    server.RequestHandlerClass = Messages
+    notes = " ".join(run("--endpoint-type", "messages")["notes"])
+    assert "vLLM has no ignore_eos under messages" in notes

@@ -81,3 +81,18 @@ def test_labels_are_saved_without_secrets(reprise, quoting, tmp_path):
     reprise("profile", "--url", quoting.url, *load, *SECRETS, "-o", "out")
     assert "Bearer *** ***" in (tmp_path / "out/server_metrics.jsonl").read_text()
     assert "dummy" not in saved(tmp_path / "out")
+
+
+def test_a_key_that_is_an_engines_word_leaves_its_labels_whole(reprise, mock, tmp_path):
+    class Labelled(MockHandler):
+        def do_GET(self):
+            if not self.path.endswith("/metrics"):
+                return super().do_GET()
+            labels = 'source="local_cache_hit",user="local"'
+            self.reply(200, f"vllm:prompt_tokens_by_source_total{{{labels}}} 1\n")
+
+    mock.RequestHandlerClass = Labelled
+    load = ["--isl", 100, "--osl", 4, "--request-count", 2, "--tokenizer", "builtin"]
+    reprise("profile", "--url", mock.url, *load, "--api-key", "local", "-o", "out")
+    samples = (tmp_path / "out/server_metrics.jsonl").read_text()
+    assert "local_cache_hit" in samples and "***" in samples

@@ -326,6 +326,31 @@ TEST_F(ScrapedRun, APromptHandedToADecodeWorkerIsNoHit) {
   EXPECT_EQ(server().cache_hit, 0.6);
 }
 
+constexpr const char* kShortDecodeSources =
+    R"(vllm:prompt_tokens_by_source_total{source="local_compute"} 10
+       vllm:prompt_tokens_by_source_total{source="external_kv_transfer"} 630
+       vllm:request_success_total{finished_reason="length"} 10
+       vllm:generation_tokens_total 100)";
+
+TEST_F(ScrapedRun, ADecodeWorkerIsKnownWithShortPromptsToo) {
+  grow(kPrefillSources, "prefill");
+  grow(kShortDecodeSources, "decode");
+  EXPECT_EQ(server().cache_hit, 0.6);
+}
+
+TEST_F(ScrapedRun, ADecodeWorkerAloneTellsNoHit) {
+  grow(kShortDecodeSources);
+  EXPECT_EQ(server().cache_hit, std::nullopt);
+  EXPECT_THAT(server().notes, Contains(HasSubstr("Only decode workers")));
+}
+
+TEST_F(ScrapedRun, AWarmExternalCacheAloneIsNoDecodeWorker) {
+  grow(R"(vllm:prompt_tokens_by_source_total{source="local_compute"} 50
+          vllm:prompt_tokens_by_source_total{source="external_kv_transfer"} 9950
+          vllm:request_success_total 1)");
+  EXPECT_EQ(server().cache_hit, 0.995);
+}
+
 TEST_F(ScrapedRun, WorkersThatAllGenerateHaveNoRoles) {
   grow(kPrefillSources + std::string{"vllm:generation_tokens_total 90"}, "one");
   grow(kDecodeSources, "one with a warm external cache");

@@ -223,6 +223,15 @@ TEST(Messages, ThePromptMayBeGivenWholeAtFirstAndInPartsAtTheEnd) {
   EXPECT_EQ(gist(reply_to_events(kMessagesApi, events)), "ok 1 64/1/0/?");
 }
 
+TEST(Messages, ALaterCountCorrectsAnEstimateOfThePrompt) {
+  const std::vector<std::string> events{
+      R"({"type":"message_start","message":{"usage":{"input_tokens":1200,"output_tokens":0}}})",
+      R"({"type":"content_block_delta","delta":{"text":"a"}})",
+      R"({"type":"message_delta","usage":{"input_tokens":1000,"output_tokens":1}})",
+      R"({"type":"message_stop"})"};
+  EXPECT_EQ(reply_to_events(kMessagesApi, events).usage.prompt, Tokens{1000});
+}
+
 TEST(Messages, AnErrorEventFails) {
   const Reply reply = reply_to_events(
       kMessagesApi, {R"({"type":"error","error":{"type":"overloaded_error","message":"Busy"}})"});

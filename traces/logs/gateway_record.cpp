@@ -103,11 +103,24 @@ bool has_failed(const LooseFields& fields) {
          fields.first_of({"success"}).json() == "false";
 }
 
+bool has_hit_flag(const LooseFields& fields) {
+  const FieldNames flags{
+      "cachehit",         "cached",      "cachestatus", "heliconecache", "xportkeycachestatus",
+      "cfaigcachestatus", "xcachestatus"};
+  return std::ranges::any_of(flags, [&](std::string_view name) {
+    const Field hit = fields.first_of({name});
+    return hit.is_true() || hit.json() == "1" || is_one_of(hit, {"true", "hit", "semantic hit"});
+  });
+}
+
 // From the gateway's own store of whole responses, which is not the provider's prefix cache.
 bool is_gateway_hit(const LooseFields& fields) {
-  const Field hit = fields.first_of({"cachehit", "cached", "cachestatus", "heliconecache",
-                                     "xportkeycachestatus", "cfaigcachestatus", "xcachestatus"});
-  return hit.is_true() || hit.json() == "1" || is_one_of(hit, {"true", "hit", "semantic hit"});
+  // Kept apart, since their ids, times and statuses are not the record's.
+  LooseFields inner;
+  inner.add(fields.first_of({"hiddenparams"}));
+  inner.add(fields.first_of({"responseheaders"}));
+  inner.add(inner.first_of({"additionalheaders"}));
+  return has_hit_flag(fields) || has_hit_flag(inner);
 }
 
 std::string_view find_route(const LooseFields& fields) {

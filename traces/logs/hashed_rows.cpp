@@ -111,14 +111,22 @@ Tokens fitting_block_size(const std::vector<HashedRow>& rows, Tokens usual) {
 // prompts, which shows in their ids: each row then begins with the blocks of the last.
 bool rows_are_turns(const std::vector<HashedRow>& rows, Tokens block_size) {
   std::int64_t votes = 0;
+  bool voted = false;
+  bool abstained = false;
   for (const HashedRow& row : rows) {
     if (!row.follows) continue;
     const Request& before = rows[*row.follows].request;
     const Blocks shared = common_prefix(before.ids, row.request.ids);
     const bool repeats = shared.n > 0 && 2 * shared.n >= whole_blocks(before.in, block_size).n;
-    votes += row.says_whole || repeats ? -1 : 1;
+    const bool whole = row.says_whole || repeats;
+    if (!whole && before.in < block_size) {
+      abstained = true;  // There was no block to repeat.
+    } else {
+      voted = true;
+      votes += whole ? -1 : 1;
+    }
   }
-  return votes > 0;
+  return voted ? votes > 0 : abstained;
 }
 
 // A turn is sent after the session's earlier prompts and replies.

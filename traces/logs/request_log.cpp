@@ -137,6 +137,7 @@ class RequestLogs {
     if (record.id != kNoKey && !calls_.insert(call).second) {
       return context_->report.skip("copies of requests that were logged twice", at);
     }
+    if (request.has_history) histories_.insert(tree_.parent(request.prompt));
     const Tokens counted = std::max(tree_.length(request.prompt), Tokens{1});
     request.in = record.in.n > 0 ? record.in : counted;
     PromptNode replied = request.prompt;
@@ -243,9 +244,14 @@ class RequestLogs {
     if (unlinked_.is_common_among(std::ssize(requests_))) {
       warnings.push_back(fmt::format(
           "{} hold earlier turns of a conversation, but share almost nothing with any request "
-          "before them. The start of the prompt probably changes with each request, as a time in "
-          "the system prompt does, or the log holds only a sample of the requests.",
-          unlinked_.text()));
+          "before them. {}",
+          unlinked_.text(),
+          4 * rewritten_ >= unlinked_.count
+              ? "Their last message is probably changed in the next request, as when a reminder is "
+                "appended to it, and no session id joins them. Log one id for each conversation."
+              : "The start of the prompt probably changes with each request, as a time in the "
+                "system prompt does, or the last message does, or the log holds only a sample of "
+                "the requests."));
     }
     if (unrelated_.count > 0) {
       warnings.push_back(fmt::format(
@@ -254,6 +260,16 @@ class RequestLogs {
           "it to replay them apart.",
           unrelated_.text()));
     }
+  }
+
+  // Whether it goes on from another request, less that one's last message. This joins no sessions:
+  // unrelated conversations may open with the same examples.
+  bool extends_a_history(const GatewayRequest& request) const {
+    for (PromptNode node = tree_.parent(request.prompt); !PromptTree::is_root(node);) {
+      node = tree_.parent(node);
+      if (histories_.contains(node)) return true;
+    }
+    return false;
   }
 
   // max_tokens alone would not do: a replay generates every token that it is told to.
@@ -290,8 +306,9 @@ class RequestLogs {
                    .ids = blocks.add(*request)};
       if (request->api_time) next.api_time = to_seconds(*request->api_time);
       check_.add(request->in, request->cached, blocks.reused(), *request->file);
-      unlinked_.add(request->has_history && 10 * blocks.reused().n < next.ids.size().n,
-                    *request->file);
+      const bool unlinked = request->has_history && 10 * blocks.reused().n < next.ids.size().n;
+      unlinked_.add(unlinked, *request->file);
+      if (unlinked && extends_a_history(*request)) ++rewritten_;
       made.entries.emplace_back(std::move(next));
     }
     check_.end_session();
@@ -314,6 +331,8 @@ class RequestLogs {
                     "many have in common, or session ids that split a conversation."};
   Symptom unlike_text_;
   Symptom unlinked_;
+  std::unordered_set<PromptNode> histories_;  // Prompts with a reply, less their last message.
+  std::int64_t rewritten_ = 0;                // Of the unlinked requests, those that extend one.
   Symptom unrelated_;
 };
 

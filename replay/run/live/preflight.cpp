@@ -220,6 +220,50 @@ void probe_url(Prober& prober, Server& server, std::size_t url, const TargetSett
       advice_for(server.engine, &Advice::no_cached_tokens));
 }
 
+Tokens longest_prompt(const Plan& plan) {
+  Tokens longest;
+  for (const Conversation& conversation : plan.conversations) {
+    for (const Turn& turn : conversation.turns) longest = std::max(longest, turn.in);
+  }
+  return longest;
+}
+
+void check_limit(const Corpus& corpus, const WorkloadSettings& workload, Server& server,
+                 Tokens limit, bool prompt_only) {
+  Tokens peak;
+  std::size_t too_long = 0;
+  for (const Plan& plan : corpus.plans) {
+    const Tokens needed = prompt_only ? longest_prompt(plan) : plan.peak_context;
+    peak = std::max(peak, needed);
+    too_long += needed > limit ? 1 : 0;
+  }
+  if (too_long == 0) return;
+  const std::string problem =
+      fmt::format("the server's context of {} {}tokens is too short for {} up to {}", limit.n,
+                  prompt_only ? "input " : "",
+                  workload.fixed_length
+                      ? (prompt_only ? "a prompt of" : "a prompt and reply of")
+                      : fmt::format("{} of {} traces, which need", too_long, corpus.plans.size()),
+                  peak.n);
+  // The chat template and the cache-bust marker come on top of the recorded lengths.
+  const std::int64_t fitting = limit.n - limit.n / 50 - 64;
+  std::string remedy = fmt::format("Pass --max-context-length {} to leave those out.", fitting);
+  if (workload.fixed_length) {
+    remedy = fmt::format("Raise the server's context, or lower --isl{}.",
+                         prompt_only ? "" : " or --osl");
+  } else if (too_long == corpus.plans.size()) {
+    // The factor leaves room for rounding to blocks, and for the template of each message.
+    remedy = fmt::format(
+        "Raise the server's context, or shrink the traces with reprise compile --scale {:.2g}: "
+        "--max-context-length {} would leave none.",
+        0.7 * static_cast<double>(fitting) / static_cast<double>(peak.n), fitting);
+  }
+  remedy += advice_for(server.engine, &Advice::short_context);
+  // A scenario counts overflows and has a rule for them.
+  if (workload.scenario.empty()) throw InputError{problem, remedy + kSkipPreflight};
+  server.notes.push_back(fmt::format("Expect overflows: {}. {}", problem, remedy));
+}
+
 }  // namespace
 
 void reserve_descriptors(std::size_t lanes) {
@@ -243,36 +287,8 @@ void reserve_descriptors(std::size_t lanes) {
 }
 
 void check_context(const Corpus& corpus, const WorkloadSettings& workload, Server& server) {
-  if (!server.context) return;
-  Tokens peak;
-  std::size_t too_long = 0;
-  for (const Plan& plan : corpus.plans) {
-    peak = std::max(peak, plan.peak_context);
-    too_long += plan.peak_context > *server.context ? 1 : 0;
-  }
-  if (too_long == 0) return;
-  const std::string problem = fmt::format(
-      "the server's context of {} tokens is too short for {} up to {}", server.context->n,
-      workload.fixed_length
-          ? "a prompt and reply of"
-          : fmt::format("{} of {} traces, which need", too_long, corpus.plans.size()),
-      peak.n);
-  // The chat template and the cache-bust marker come on top of the recorded lengths.
-  const std::int64_t fitting = server.context->n - server.context->n / 50 - 64;
-  std::string remedy = fmt::format("Pass --max-context-length {} to leave those out.", fitting);
-  if (workload.fixed_length) {
-    remedy = "Raise the server's context, or lower --isl or --osl.";
-  } else if (too_long == corpus.plans.size()) {
-    // The factor leaves room for rounding to blocks, and for the template of each message.
-    remedy = fmt::format(
-        "Raise the server's context, or shrink the traces with reprise compile --scale {:.2g}: "
-        "--max-context-length {} would leave none.",
-        0.7 * static_cast<double>(fitting) / static_cast<double>(peak.n), fitting);
-  }
-  remedy += advice_for(server.engine, &Advice::short_context);
-  // A scenario counts overflows and has a rule for them.
-  if (workload.scenario.empty()) throw InputError{problem, remedy + kSkipPreflight};
-  server.notes.push_back(fmt::format("Expect overflows: {}. {}", problem, remedy));
+  if (server.context) check_limit(corpus, workload, server, *server.context, false);
+  if (server.max_prompt) check_limit(corpus, workload, server, *server.max_prompt, true);
 }
 
 void probe_server(const RequestMaker& requests, Server& server) {

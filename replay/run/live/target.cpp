@@ -46,10 +46,10 @@ Fetched wait_for_models(const Server& server, std::size_t url, Duration patience
   }
 }
 
-void limit_context(Server& server, std::optional<double> stated) {
+void lower_limit(std::optional<Tokens>& known, std::optional<double> stated) {
   if (!stated || *stated < 1 || *stated > 1e15) return;
   const Tokens limit{static_cast<std::int64_t>(*stated)};
-  server.context = std::min(server.context.value_or(limit), limit);
+  known = std::min(known.value_or(limit), limit);
 }
 
 void learn_from(Server& server, std::size_t url, const Fetched& answer, bool preflight) {
@@ -69,11 +69,13 @@ void learn_from(Server& server, std::size_t url, const Fetched& answer, bool pre
     // A gateway may relay any engine's field under an owner of its own.
     for (const KnownEngine& any : known_engines()) {
       for (const std::string& field : any.context_fields) {
-        limit_context(server, number_at(model, field));
+        // Only Dynamo means its whole context by this name.
+        const bool prompt_only = field == "max_input_tokens" && owner != any.owner;
+        lower_limit(prompt_only ? server.max_prompt : server.context, number_at(model, field));
       }
     }
     if (preflight && engine != nullptr && engine->ask_context != nullptr) {
-      limit_context(server, engine->ask_context(server.asker(url, 2min), id));
+      lower_limit(server.context, engine->ask_context(server.asker(url, 2min), id));
     }
   }
 }

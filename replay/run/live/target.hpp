@@ -46,9 +46,10 @@ inline bool is_unavailable(int status) { return status >= 502 && status <= 504; 
 
 struct Server {
   Target target;
-  std::vector<std::string> models;  // To send; never empty.
-  std::vector<std::string> listed;  // By the server.
-  std::optional<Tokens> context;    // The least that any of the URLs states.
+  std::vector<std::string> models;   // To send; never empty.
+  std::vector<std::string> listed;   // By the server.
+  std::optional<Tokens> context;     // The least that any of the URLs states.
+  std::optional<Tokens> max_prompt;  // Likewise, of the prompt alone.
   std::optional<ChatTemplate> chat_template;
   const KnownEngine* engine = nullptr;  // Null: not recognised.
   bool simulated = false;

@@ -43,6 +43,8 @@ TEST(GatewayRows, ThoseThatReachedNoModelAreCounted) {
       {R"("cache_hit":true,)", "own cache"},
       {R"("cache_hit":"True",)", "own cache"},
       {R"("response":{"headers":{"Helicone-Cache":"HIT"}},)", "own cache"},
+      {R"("cache_hit":false,"hidden_params":{"cache_hit":true},)", "own cache"},
+      {R"("response_headers":{"cf-aig-cache-status":"HIT"},)", "own cache"},
       {R"("success":false,)", "failed"},
       {R"("status_code":200,"status":"failure",)", "failed"},
       {R"("path":"/v1/messages/count_tokens?beta=true",)", "only count"},
@@ -155,6 +157,15 @@ TEST(Warnings, RecordedLogsDrawNone) {
   for (const char* tool : {"claude-code", "codex", "gemini-cli", "litellm", "mooncake"}) {
     EXPECT_THAT(compile_path(kSharedData / "logs" / tool).report.warnings, ElementsAre()) << tool;
   }
+}
+
+TEST(Warnings, NameALastMessageThatTheNextRequestChanges) {
+  const auto reminded = [](int k) {
+    std::string messages = history(k);
+    messages.insert(messages.size() - 2, " Remember the rules.");
+    return gateway_row(k, with_id(k), messages);
+  };
+  EXPECT_THAT(rows_of(4, reminded).report.warnings, ElementsAre(HasSubstr("a reminder")));
 }
 
 }  // namespace

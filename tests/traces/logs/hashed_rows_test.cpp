@@ -80,5 +80,16 @@ TEST(Mooncake, ThePublishedConversationTraceHasItsKnownReuse) {
   EXPECT_NEAR(reused / total, 0.320, 0.0005);
 }
 
+TEST(Mooncake, ARowShorterThanABlockSaysNothingOfTheDialect) {
+  const std::string two =
+      R"({"session_id":"a","timestamp":0,"input_length":400,"output_length":100,"hash_ids":[1]}
+         {"session_id":"a","timestamp":1,"input_length":900,"output_length":100,"hash_ids":[2,3]}
+      )";
+  const std::string third =
+      R"({"session_id":"a","timestamp":2,"input_length":1400,"output_length":1,"hash_ids":[2,4,5]})";
+  EXPECT_EQ(compile_text(two).request(0, 1).in, Tokens{1400});
+  EXPECT_EQ(compile_text(two + third).request(0, 1).in, Tokens{900});
+}
+
 }  // namespace
 }  // namespace reprise::logs
