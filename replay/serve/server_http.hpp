@@ -1,12 +1,14 @@
 // The HTTP/1.1 side of the simulated engine's server.
 #pragma once
 
-#include <boost/asio/io_context.hpp>
-
 #include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
+
+namespace boost::asio {
+class io_context;
+}
 
 namespace reprise {
 
