@@ -12,6 +12,9 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 option(CMAKE_UNITY_BUILD "Compile the files of a folder in batches" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 
+# A library need not wait for those that it uses to be built.
+set(CMAKE_OPTIMIZE_DEPENDENCIES ON)
+
 # Fused multiply-add would make seeded output differ between processors.
 add_compile_options(-ffp-contract=off -Wall -Wextra)
 # No path of this machine ends up in the program, and checkouts share their ccache entries.

@@ -28,8 +28,9 @@ constexpr auto kDiffFigures = std::to_array<DiffFigure>({
     {"errors", "Errors and stalls", "%", Kind::errors, {}, false, 0.05},
 });
 
-// A few turns that met another's long prefill would drown the others' change. The tail has them.
-constexpr double kTrimmed = 0.1;
+// The turns that met another's long prefill would drown the others' change, and the tail has them.
+// TTFT keeps more, as its middle also moves with where in a step the requests happen to arrive.
+double trimmed_share(Timing timing) { return timing == Timing::itl ? 0.25 : 0.1; }
 constexpr double kTail = 0.1;
 
 // A statistic of some requests, and what each of them adds to its error.
@@ -59,9 +60,9 @@ Statistic mean_between(std::vector<double> values, double from, double to) {
   return share_of_sums(values, std::vector(values.size(), 1.0));
 }
 
-Statistic level_of(const std::vector<double>& logs, Kind kind) {
-  return kind == Kind::tail ? mean_between(logs, 1 - kTail, 1)
-                            : mean_between(logs, kTrimmed, 1 - kTrimmed);
+Statistic level_of(const std::vector<double>& logs, Kind kind, Timing timing) {
+  if (kind == Kind::tail) return mean_between(logs, 1 - kTail, 1);
+  return mean_between(logs, trimmed_share(timing), 1 - trimmed_share(timing));
 }
 
 // A request that stalled has waited this long for one token.
@@ -145,7 +146,7 @@ std::optional<Change> time_change(const DiffFigure& figure, const Pairing& pairi
     std::vector<double> logs;
     logs.reserve(side.turns.size());
     for (const RunTurn* turn : side.turns) logs.push_back(std::log(known_ms(*turn, timing)));
-    side.statistic = level_of(logs, figure.kind);
+    side.statistic = level_of(logs, figure.kind, timing);
   }
   Change change = difference(pairing, sides[0], sides[1], paired);
   if (paired && figure.kind == Kind::typical) {
@@ -273,7 +274,7 @@ std::optional<Change> typical_change(const Pairing& pairing, std::span<const Tur
     logs.push_back(*value);
   }
   if (logs.empty()) return std::nullopt;
-  observed.statistic = level_of(logs, Kind::typical);
+  observed.statistic = level_of(logs, Kind::typical, timing);
   return Change{.worsening = observed.statistic.value,
                 .errors = errors_of(pairing.before, observed, part)};
 }
@@ -289,10 +290,19 @@ std::optional<Change> typical_change_within(const Pairing& pairing, Interval par
 
 std::optional<Change> measure_change(const DiffFigure& figure, const Pairing& pairing,
                                      bool paired) {
-  if (figure.in_points()) return share_change(figure, pairing, paired);
-  if (figure.kind == Kind::typical || figure.kind == Kind::tail)
-    return time_change(figure, pairing, paired);
-  return rate_change(figure, pairing, paired);
+  const bool timed = figure.kind == Kind::typical || figure.kind == Kind::tail;
+  std::optional<Change> change = figure.in_points() ? share_change(figure, pairing, paired)
+                                 : timed            ? time_change(figure, pairing, paired)
+                                                    : rate_change(figure, pairing, paired);
+  // A gross change, such as a cache that begins to thrash, unfolds over the window, and its course
+  // would be taken for its error by time. It is sure if the plays agree.
+  const double gross = figure.kind == Kind::cache_hits ? 0.1
+                       : figure.kind == Kind::typical  ? std::log(1.5)
+                                                       : HUGE_VAL;
+  if (paired && change && std::abs(change->worsening) > gross && change->errors.size() == 2) {
+    change->errors.erase(change->errors.begin());
+  }
+  return change;
 }
 
 }  // namespace reprise

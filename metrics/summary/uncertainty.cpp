@@ -49,7 +49,9 @@ std::vector<StandardError> Influences::errors() const {
   StandardError by_time = error_of(stretches_);
   if (sums.size() < kFewestUnits) return {};
   // A queue that outlasts a stretch carries its error into the next.
-  const double carried = persistence(sums);
+  // So few stretches show some persistence by chance, which is taken off.
+  constexpr double kByChance = 0.2;
+  const double carried = std::max(persistence(sums) - kByChance, 0.0);
   by_time.size *= std::sqrt((1 + carried) / (1 - carried));
   const StandardError by_play = error_of(plays_);
   if (sums.size() < kFewestUnits) return {by_time};

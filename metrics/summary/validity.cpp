@@ -144,8 +144,7 @@ bool Summary::stopped_early() const {
 
 int Summary::exit_status() const {
   const bool unserved = std::ranges::any_of(invalid_reasons, [](const InvalidReason& reason) {
-    return reason.code == kCoverageReason || reason.code == kSilenceReason ||
-           reason.code == kStallReason;
+    return reason.code == kCoverageReason || reason.code == kSilenceReason;
   });
   return (partial() && !stopped_early()) || counts.successes == 0 || unserved ? 1 : 0;
 }

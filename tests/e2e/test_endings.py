@@ -98,7 +98,7 @@ def test_a_killed_run_is_rebuilt_and_marked_not_valid(command, reprise, tmp_path
 def test_a_request_that_never_ends_is_cancelled_after_the_grace(command, mock, stall, tmp_path):
     count = itertools.count()
     mock.answer = lambda request: (stall if next(count) == 30 else obey)(request)
-    subprocess.run([*command, "--benchmark-grace-period", "1"], check=False, timeout=60)
+    subprocess.run([*command, "--benchmark-grace-period", "1"], check=True, timeout=60)
     assert summary(tmp_path / "out")["reprise"]["counts"]["cancelled"] == 1
     assert_each_request_has_one_record(tmp_path / "out")
 

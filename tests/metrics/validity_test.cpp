@@ -100,7 +100,6 @@ TEST(Validity, LanesThatWaitOutTheWindowAreNoConcurrency) {
   const Summary summary = run.summary();
   EXPECT_THAT(summary.invalid_reasons, not_valid_for("requests_stalled"));
   EXPECT_THAT(summary.warnings, Contains(HasSubstr("10 of 16 lanes")));
-  EXPECT_EQ(summary.exit_status(), 1);
   EXPECT_FALSE(judged(run, "p90_ttft<=1s").met);
   EXPECT_DOUBLE_EQ(good_share(run, "p90_interactivity>=50"), 1200.0 / 1210);
 }
