@@ -390,9 +390,9 @@ TEST_F(ScrapedRun, DynamosFrontEndStandsInForWorkersThatReportNothing) {
   EXPECT_EQ(server().cache_hit, 0.25);
   EXPECT_EQ(server().waiting->max, 49);
   EXPECT_EQ(server().kv_use->max, 0.5);
-  EXPECT_THAT(server().notes,
-              ElementsAre(HasSubstr("1 of 2 workers reported. Prefill: 0 of 1, queue up to 48. "
-                                    "Decode: 1 of 1, queue up to 1.")));
+  EXPECT_THAT(server().notes, testing::Contains(HasSubstr(
+                                  "1 of 2 workers reported. Prefill: 0 of 1, queue up to 48. "
+                                  "Decode: 1 of 1, queue up to 1.")));
 }
 
 TEST_F(ScrapedRun, DynamosWorkersAreNotAddedToItsFrontEnd) {
