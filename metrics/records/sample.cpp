@@ -30,7 +30,8 @@ SmallCount estimate_output(const Record& record) {
 }
 
 double per_later_token(double decode_ms, double tokens) {
-  return tokens >= 2 && decode_ms > 0 ? decode_ms / (tokens - 1) : kUnknown;
+  // Events of one read are stamped less than a microsecond apart.
+  return tokens >= 2 && decode_ms >= 0.001 ? decode_ms / (tokens - 1) : kUnknown;
 }
 
 double itl_to_last_token(const Sample& s) {

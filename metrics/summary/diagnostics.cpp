@@ -97,6 +97,8 @@ Stalls measure_stalls(const Measurements& measured, const Window& window) {
 // A tokenizer other than the server's shortens all prompts alike, and only by so much.
 double truncated_tokens(const Measurements& measured, const std::string& tokenizer) {
   constexpr double kFarShort = 0.9;
+  constexpr double kNoContext =
+      128;  // No server cuts to so few tokens: such a count is just wrong.
   const bool named = !tokenizer.empty() && tokenizer != "builtin";
   const double least_common = tokenizer == "server" ? 1 : named ? 0.85 : 0.75;
   const auto counted_share = [](const Sample& s) {
@@ -107,7 +109,9 @@ double truncated_tokens(const Measurements& measured, const std::string& tokeniz
   const double common = std::clamp(percentile(shares, 0.9), least_common, 1.0);
   double missing = 0;
   for (const Sample& s : measured.successes) {
-    if (counted_share(s) < kFarShort * common) missing += s.planned_in.value() - s.prompt.value();
+    if (counted_share(s) < kFarShort * common && s.prompt.value() > kNoContext) {
+      missing += s.planned_in.value() - s.prompt.value();
+    }
   }
   return missing;
 }

@@ -49,6 +49,8 @@ Estimator::Estimator(const Measurements& measured, std::uint64_t seed)
   }
   load_persistence_ = persistence(log_quantile_by_stretch(
       [](const Sample& s) { return s.ok() ? s.ms(Timing::itl) : kUnknown; }, 0.5));
+  // Ten stretches show less than this by chance.
+  if (load_persistence_ < 0.5) load_persistence_ = 0;
 }
 
 std::vector<double> Estimator::sorted(const Value& of) const {

@@ -169,7 +169,8 @@ def test_no_output_holds_a_key_or_password(reprise, mock, small_corpus, tmp_path
 )
 def test_checks_before_the_load_say_what_to_do(profile, mock, answer, status, advice):
     mock.answer = answer
-    assert re.search(advice, profile("--benchmark-duration", 0.2, status=status).stderr)
+    done = profile("--benchmark-duration", 0.2, status=status)
+    assert re.search(advice, done.stderr if status else " ".join(done.stdout.split()))
     assert status == 0 or len(mock.requests) == 1
 
 
