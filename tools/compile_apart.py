@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compiles each source file of the program by itself, as a batch hides a missing include."""
+"""Compiles each changed source file by itself, as a batch hides a missing include."""
 
 import json
 import os
@@ -23,6 +23,8 @@ def main() -> None:
     options = ["--log-level=WARNING", "-DCMAKE_UNITY_BUILD=OFF", "-DREPRISE_WERROR=ON"]
     subprocess.run(["cmake", "-S", TOP, "-B", BUILD, *options], check=True)
     entries = json.loads((BUILD / "compile_commands.json").read_text())
+    changed = subprocess.check_output([TOP / "tools/changed-files"], text=True).splitlines()
+    entries = [entry for entry in entries if os.path.relpath(entry["file"], TOP) in changed]
     os.environ |= {"CCACHE_BASEDIR": str(TOP), "CCACHE_NOHASHDIR": "1"}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         failed = list(pool.map(compiles, entries)).count(False)
