@@ -167,10 +167,11 @@ def test_no_output_holds_a_key_or_password(reprise, mock, small_corpus, tmp_path
         (obey, 0, "--enable-prompt-tokens-details"),
     ],
 )
-def test_checks_before_the_load_say_what_to_do(profile, mock, answer, status, advice):
+def test_checks_before_the_load_say_what_to_do(reprise, profile, mock, answer, status, advice):
     mock.answer = answer
     done = profile("--benchmark-duration", 0.2, status=status)
-    assert re.search(advice, done.stderr if status else " ".join(done.stdout.split()))
+    said = done.stderr if status else " ".join(reprise("report", "out", "--details").stdout.split())
+    assert re.search(advice, said)
     assert status == 0 or len(mock.requests) == 1
 
 

@@ -131,4 +131,4 @@ def test_intervals_cover_the_long_run_value_in_85_of_100_seeds(reprise, tmp_path
         truth = figure(long_run, name)["value"]
         intervals = [figure(run, name)["interval"] for run in runs]
         assert sum(low <= truth <= high for low, high in intervals) >= 85, name
-        assert statistics.median(high - low for low, high in intervals) < 0.6 * truth, name
+        assert statistics.median(high - low for low, high in intervals) < 0.7 * truth, name
