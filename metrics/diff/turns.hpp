@@ -40,7 +40,7 @@ struct TurnPair {
 // One run beside another. It points into both.
 struct Pairing {
   // If their windows differ, or with `horizon_s`, each is seen up to the same point.
-  Pairing(const RunTurns& before, const RunTurns& after, std::optional<double> horizon_s = {});
+  Pairing(const RunTurns& earlier, const RunTurns& later, std::optional<double> horizon_s = {});
 
   struct Side {
     const RunTurns* run = nullptr;

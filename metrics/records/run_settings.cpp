@@ -62,6 +62,7 @@ void each_setting(Settings& s, Field& field) {
   if (auto* client = field.group("token_ids", s.client)) each_client_setting(*client, field);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only an invalid type makes a new Json throw.
 struct SettingWriter {
   template <class T>
   void operator()(const char* name, const T& value) {
