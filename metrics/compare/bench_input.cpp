@@ -18,8 +18,9 @@ std::optional<double> bench_failures(const Json& result) {
   }
   const Json& errors = field_at(result, "errors");
   if (failures || !errors.is_array()) return failures;
-  return std::count_if(errors.begin(), errors.end(),
-                       [](const Json& error) { return !error.is_null() && error != ""; });
+  return std::count_if(errors.begin(), errors.end(), [](const Json& error) {
+    return error.is_string() ? !error.get<std::string>().empty() : !error.is_null();
+  });
 }
 
 // In seconds, for each request that got tokens. Empty unless the details were saved.

@@ -162,6 +162,9 @@ std::function<std::optional<std::string>(const Path&, Duration)> look_for_verdic
     const PointDiff point =
         diff_point(before->sound, {RunTurns{folder, run}}, threshold,
                    risk_of_a_look(kDiffRisk / static_cast<double>(points), run), to_seconds(seen));
+    // One hiccup of the machine can move all of a few requests.
+    constexpr std::size_t kFewestRequests = 50;
+    if (point.pairs + point.only_after < kFewestRequests) return std::nullopt;
     // A cache fills and sessions grow, so a loss may yet come where the start shows none.
     const bool decided = point.verdict == Verdict::worse ||
                          (point.verdict != Verdict::unclear && seen >= run.window / 5);

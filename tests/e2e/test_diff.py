@@ -57,6 +57,14 @@ def test_a_run_against_a_baseline_stops_once_it_is_surely_worse(reprise, before,
     assert summary(tmp_path / "b")["reprise"]["valid"]
 
 
+def test_a_few_requests_stop_no_run(reprise):
+    load = ["--isl", 512, "--osl", 32, "--request-rate", 2, "--benchmark-duration", 20]
+    reprise("simulate", *load, "--seed", 1, "-o", "old")
+    done = reprise("simulate", "--baseline", "old", "--step-ms", 20, "-o", "new", "--json")
+    result = json.loads(done.stdout)
+    assert (result["verdict"], result["stopped_early"]) == ("worse", False)
+
+
 def test_a_live_run_takes_its_load_from_the_baseline(reprise, serve, small_corpus, tmp_path):
     load = ["-i", small_corpus, "-c", 6, "--ignore-trace-delays", "--warmup-requests-per-lane", 1]
     reprise("profile", "--url", serve(), *load, "--benchmark-duration", 4, "--seed", 7, "-o", "old")
