@@ -275,7 +275,7 @@ ReadReport read_traces(const std::vector<Path>& inputs, const std::function<void
   std::string problem = "found no sessions";
   if (inputs.size() == 1) problem = inputs.front().string() + ": " + problem;
   for (const std::string& line : context.report.lines()) problem += "\n  " + line;
-  throw InputError{problem, "Name traces, agent logs or a corpus with at least one request."};
+  throw NoSessions{problem, "Name traces, agent logs or a corpus with at least one request."};
 }
 
 }  // namespace reprise

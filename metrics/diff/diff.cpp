@@ -118,14 +118,12 @@ SideRuns load_side(const std::vector<Path>& folders, const char* side, Diff& dif
   return runs;
 }
 
-// An interrupt, a kill, a full disk, a lost rank or a damaged file says nothing of the server.
+// An interrupt, a kill, a full disk, a lost rank or a damaged file says nothing of the server. Nor
+// does the simulator's limit on requests, which the faster engine reaches first.
 bool server_broke(const Summary& summary) {
-  const std::string& reason = summary.run.ending_reason;
-  if (reason.starts_with("cannot write") || reason.starts_with("rank ")) return false;
-  // The simulator's limit on requests, which the faster engine reaches first.
-  if (summary.run.simulated && reason.starts_with("at this pace")) return false;
-  return summary.run.ending != Ending::interrupted && summary.run.ending != Ending::running &&
-         summary.records_lost == 0;
+  const RunInfo& run = summary.run;
+  return run.abort_cause == AbortCause::server && run.ending != Ending::interrupted &&
+         run.ending != Ending::running && summary.records_lost == 0;
 }
 
 double risk_of_a_look(double risk, const RunInfo& run) {

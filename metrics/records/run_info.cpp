@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <span>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -19,6 +20,15 @@ constexpr int kResultFormat = 1;
 
 constexpr std::array<std::string_view, 5> kEndingNames{"running", "completed", "interrupted",
                                                        "aborted", "stopped_early"};
+constexpr std::array<std::string_view, 4> kAbortCauseNames{"server", "disk", "rank",
+                                                           "request_limit"};
+
+// Results without a saved cause have only these words for it.
+AbortCause cause_in_words(const std::string& reason) {
+  if (reason.starts_with("cannot write")) return AbortCause::disk;
+  if (reason.starts_with("rank ")) return AbortCause::rank;
+  return reason.starts_with("at this pace") ? AbortCause::request_limit : AbortCause::server;
+}
 
 template <class T, class Group>
 concept Is = std::same_as<std::remove_const_t<T>, Group>;
@@ -69,6 +79,7 @@ void each_run_field(Info& info, Field&& field) {
   field("profiling_end_ns", info.profiling_end);
   field("ending", info.ending);
   field("ending_reason", info.ending_reason);
+  if (info.ending == Ending::aborted) field("abort_cause", info.abort_cause);
   field("decided_after_ns", info.decided_after);
   field("records", info.records);
   field("client", info.client);
@@ -89,6 +100,9 @@ struct RunFieldWriter {
   void operator()(const char* name, Ending ending) {
     json[name] = kEndingNames[static_cast<std::size_t>(ending)];
   }
+  void operator()(const char* name, AbortCause cause) {
+    json[name] = kAbortCauseNames[static_cast<std::size_t>(cause)];
+  }
   void operator()(const char* name, const ClientLoad& load) {
     each_inner_field(load, RunFieldWriter{json[name]});
   }
@@ -101,16 +115,22 @@ struct RunFieldWriter {
 
 struct RunFieldReader : SavedFieldReader {
   using SavedFieldReader::operator();
-  void operator()(const char* name, Ending& ending) const {
-    std::string word;
-    (*this)(name, word);
-    const auto* const at = std::ranges::find(kEndingNames, word);
-    if (at == kEndingNames.end()) refuse(name);
-    ending = static_cast<Ending>(at - kEndingNames.begin());
+  void operator()(const char* name, Ending& ending) const { named(name, kEndingNames, ending); }
+  void operator()(const char* name, AbortCause& cause) const {
+    if (json.contains(name)) return named(name, kAbortCauseNames, cause);
+    cause = cause_in_words(text_at(json, "ending_reason"));
   }
   void operator()(const char* name, std::optional<ClientLoad>& load) const { inner(name, load); }
   void operator()(const char* name, std::optional<ChatTemplate>& added) const {
     inner(name, added);
+  }
+  template <class Enum>
+  void named(const char* name, std::span<const std::string_view> names, Enum& value) const {
+    std::string word;
+    (*this)(name, word);
+    const auto at = std::ranges::find(names, word);
+    if (at == names.end()) refuse(name);
+    value = static_cast<Enum>(at - names.begin());
   }
   template <class Group>
   void inner(const char* name, std::optional<Group>& group) const {

@@ -22,6 +22,14 @@ enum class Ending : std::uint8_t {
   stopped_early,  // Its question was answered.
 };
 
+// What a run was aborted for.
+enum class AbortCause : std::uint8_t {
+  server,  // Also of a run that was not aborted.
+  disk,
+  rank,
+  request_limit,  // The simulator's.
+};
+
 struct ClientLoad {
   std::size_t threads = 1;
   double busiest_thread_cpu = 0;  // Share of one core during the window.
@@ -71,6 +79,7 @@ struct RunInfo {
   std::optional<Time> profiling_end;  // After the drain.
   Ending ending = Ending::running;
   std::string ending_reason;  // For people, unless completed.
+  AbortCause abort_cause = AbortCause::server;
   std::optional<Duration>
       decided_after;                     // How much of the window a run that stopped early went by.
   std::optional<std::uint64_t> records;  // How many the run made, once it has ended.

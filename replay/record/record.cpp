@@ -9,6 +9,7 @@
 #include "base/progress.hpp"
 #include "metrics/records/line_file.hpp"
 #include "replay/record/recording.hpp"
+#include "traces/read.hpp"
 
 namespace reprise {
 namespace {
@@ -83,8 +84,7 @@ std::string record(const RecordJob& job,
         compile({.inputs = {path}, .output = job.output, .json_summary = job.json_summary});
     std::filesystem::remove(path, ignored);
     return summary;
-  } catch (const InputError& error) {
-    if (error.problem.find("found no sessions") == std::string::npos) throw;
+  } catch (const NoSessions& error) {
     std::filesystem::remove(path, ignored);
     throw RunError{"no request was recorded" + error.problem.substr(std::min(
                                                    error.problem.find('\n'), error.problem.size())),

@@ -131,6 +131,7 @@ def test_a_full_disk_ends_the_run_and_keeps_whole_records(command, tmp_path):
         assert "File too large" in run.communicate(timeout=60)[0]
     assert run.returncode == 1
     assert len(records(tmp_path / "out")) > 20
+    assert summary(tmp_path / "out")["reprise"]["run"]["abort_cause"] == "disk"
 
 
 def test_too_few_descriptors_are_refused_with_the_number_needed(command, mock):

@@ -51,7 +51,9 @@ def test_an_absurd_number_is_refused_by_name(reprise, words, tmp_path, line, fla
 def test_a_simulation_that_is_absurdly_fast_gives_up(reprise, tmp_path):
     flags = "--isl 10 --osl 1 --step-ms 0 --benchmark-duration 1000h -o out"
     reprise("simulate", *flags.split(), status=1)
-    assert "10,000,000 requests" in summary(tmp_path / "out")["reprise"]["run"]["ending_reason"]
+    run = summary(tmp_path / "out")["reprise"]["run"]
+    assert "10,000,000 requests" in run["ending_reason"]
+    assert run["abort_cause"] == "request_limit"
 
 
 def test_a_simulation_that_is_absurdly_slow_gives_up(reprise, tmp_path):

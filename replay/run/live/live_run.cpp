@@ -27,7 +27,7 @@ class LiveRun {
         senders_{make_senders({
             .reply = [this](std::uint64_t number,
                             Reply reply) { on_reply(number, std::move(reply)); },
-            .abort = [this](const std::string& reason) { abort(reason); },
+            .rank_failed = [this](const std::string& reason) { abort(AbortCause::rank, reason); },
             .interrupt = [this] { on_interrupt(); },
         })} {}
 
@@ -88,13 +88,14 @@ class LiveRun {
     tick_.fire_by(now + Liveness::kTick);
     const std::string frozen =
         liveness_.on_tick(now, senders_->events_received(), recorder_->status());
-    if (!frozen.empty()) abort(frozen);
+    if (!frozen.empty()) abort(AbortCause::server, frozen);
     show(now);
-    if (const std::string failure = recorder_->disk_failure(); !failure.empty()) abort(failure);
+    if (const std::string failure = recorder_->disk_failure(); !failure.empty())
+      abort(AbortCause::disk, failure);
   }
 
-  void abort(const std::string& reason) {
-    recorder_->stop(loop_->now(), Ending::aborted, reason);
+  void abort(AbortCause cause, const std::string& reason) {
+    recorder_->stop(loop_->now(), Ending::aborted, reason, {}, cause);
     step();
   }
 

@@ -20,8 +20,8 @@ class Senders {
   // What the senders tell the run.
   struct Events {
     OnReply reply;
-    std::function<void(const std::string&)> abort;  // The run cannot go on, for this reason.
-    std::function<void()> interrupt;                // Another process got a signal.
+    std::function<void(const std::string&)> rank_failed;  // The run cannot go on, for this reason.
+    std::function<void()> interrupt;                      // Another process got a signal.
   };
 
   virtual ~Senders() = default;

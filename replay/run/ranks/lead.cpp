@@ -123,7 +123,7 @@ class RankSenders final : public Senders {
   void report(std::size_t rank, const std::string& cause) {
     if (!error_.empty()) return;
     error_ = fmt::format("rank {} failed: {}", rank, cause);
-    if (started_) events_.abort(error_);
+    if (started_) events_.rank_failed(error_);
   }
 
   // The server is not to blame for these, so they are cancelled and not failed.

@@ -101,8 +101,8 @@ class VirtualRun {
   Summary run() {
     for (send_due(); recorder_.status().stage != Stage::over; send_due()) {
       run_engine();
-      if (const std::string reason = obstacle(); !reason.empty()) {
-        recorder_.stop(now_, Ending::aborted, reason);
+      if (const auto [cause, reason] = obstacle(); !reason.empty()) {
+        recorder_.stop(now_, Ending::aborted, reason, {}, cause);
       }
     }
     if (recorder_.status().profiling_start) scrape();
@@ -124,19 +124,21 @@ class VirtualRun {
   std::unique_ptr<Flight>& flight(std::uint64_t number) { return flights_[number - oldest_]; }
 
   // Why the run cannot go on, if so.
-  std::string obstacle() const {
-    if (std::string failure = recorder_.disk_failure(); !failure.empty()) return failure;
+  std::pair<AbortCause, std::string> obstacle() const {
+    if (std::string failure = recorder_.disk_failure(); !failure.empty())
+      return {AbortCause::disk, failure};
     if (now_ >= kLatestTime) {
-      return "the simulated clock passed ten years; check the units of the engine's costs";
+      return {AbortCause::server,
+              "the simulated clock passed ten years; check the units of the engine's costs"};
     }
     const auto& start = recorder_.status().profiling_start;
-    if (!start || !endless_window_ || measured_ < enough_to_project_) return "";
+    if (!start || !endless_window_ || measured_ < enough_to_project_) return {};
     const double share = to_seconds(now_ - *start) / to_seconds(*endless_window_);
-    if (static_cast<double>(measured_) <= share * kMostInWindow) return "";
-    return fmt::format(
-        "at this pace the window would hold more than {} requests; shorten "
-        "--benchmark-duration, or check the engine's costs",
-        with_commas(kMostInWindow));
+    if (static_cast<double>(measured_) <= share * kMostInWindow) return {};
+    return {AbortCause::request_limit,
+            fmt::format("at this pace the window would hold more than {} requests; shorten "
+                        "--benchmark-duration, or check the engine's costs",
+                        with_commas(kMostInWindow))};
   }
 
   // Requests that leave together race to a real server. That decides which sessions share a worker,

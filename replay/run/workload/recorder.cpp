@@ -91,9 +91,10 @@ void Recorder::on_reply(std::uint64_t number, Reply reply) {
   writer_.add(std::move(record));
 }
 
-void Recorder::stop(Time now, Ending ending, const std::string& reason, Duration grace) {
+void Recorder::stop(Time now, Ending ending, const std::string& reason, Duration grace,
+                    AbortCause cause) {
   if (status().stage == Stage::over && in_flight_.empty()) return;
-  end_as(ending, reason);
+  end_as(ending, reason, cause);
   schedule_->stop(now, grace);
 }
 
@@ -118,10 +119,11 @@ void Recorder::look(Time now) {
   if (const auto reason = looking_.get()) stop(now, Ending::stopped_early, *reason);
 }
 
-void Recorder::end_as(Ending ending, const std::string& reason) {
+void Recorder::end_as(Ending ending, const std::string& reason, AbortCause cause) {
   if (ending_ == Ending::aborted || ending_ == ending) return;
   ending_ = ending;
   ending_reason_ = reason;
+  info_.abort_cause = cause;
 }
 
 Summary Recorder::finish() {
@@ -133,9 +135,9 @@ Summary Recorder::finish() {
     }
     end_as(Ending::aborted, reason);
   }
-  if (!disk_failure().empty()) end_as(Ending::aborted, disk_failure());
+  if (!disk_failure().empty()) end_as(Ending::aborted, disk_failure(), AbortCause::disk);
   if (const std::string lost = sessions_ ? sessions_->flush() : ""; !lost.empty()) {
-    end_as(Ending::aborted, lost);
+    end_as(Ending::aborted, lost, AbortCause::disk);
   }
   info_.records = records_;
   if (ending_ == Ending::stopped_early) info_.decided_after = looked_at_;

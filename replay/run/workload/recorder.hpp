@@ -40,7 +40,8 @@ class Recorder {
   Tokens reusable(std::uint64_t number) const { return in_flight_.at(number).reusable.tokens; }
 
   // Ends the run early. The first reason given stands, except that an abort replaces an interrupt.
-  void stop(Time now, Ending ending, const std::string& reason, Duration grace = {});
+  void stop(Time now, Ending ending, const std::string& reason, Duration grace = {},
+            AbortCause cause = AbortCause::server);
 
   // Empty unless records could not be written.
   std::string disk_failure() const { return writer_.failure(); }
@@ -58,7 +59,7 @@ class Recorder {
   };
 
   void look(Time now);
-  void end_as(Ending ending, const std::string& reason);
+  void end_as(Ending ending, const std::string& reason, AbortCause cause = AbortCause::server);
 
   const Corpus* corpus_;
   RunInfo info_;

@@ -111,6 +111,7 @@ Summary conclude_result(const Path& folder, const RunInfo& info) {
                      error.what(), folder.string()));
     Summary summary = summarize(folder);
     summary.run.ending = Ending::aborted;
+    summary.run.abort_cause = AbortCause::disk;
     summary.run.ending_reason = "the result could not be written in full";
     summary.invalid_reasons.insert(summary.invalid_reasons.begin(),
                                    {"run_cancelled", "The result could not be written in full."});

@@ -70,7 +70,7 @@ Summary Deployed::run(const Corpus& corpus, const WorkloadSettings& workload, co
   const TargetSettings target = target_of(deployment_, shared_);
   if (reset_cache_) reset_caches(target);
   Summary summary = run_profile(corpus, workload, target, folder, sharing_);
-  if (summary.run.ending_reason.starts_with("rank ")) rank_failure_ = summary.run.ending_reason;
+  if (summary.run.abort_cause == AbortCause::rank) rank_failure_ = summary.run.ending_reason;
   return summary;
 }
 
