@@ -43,7 +43,11 @@ def test_the_best_combinations_are_confirmed_on_servers(program, reprise, tmp_pa
         "command": [str(program), "serve", "--port", "{port}", "--step-ms", "{step_ms}"],
     }
     (tmp_path / "study.yaml").write_text(json.dumps({"configurations": [design]}))
-    done = reprise("sweep", "study.yaml", *FIXED, "--price", 3, "--json", "-o", "search")
+    keys = ["--extra-inputs", "temperature:0.5", '{"nvext":{"api_key":"hunter2"}}']
+    keys += ["--server-metrics", "http://al:hunter2@127.0.0.1:1/metrics"]
+    done = reprise("sweep", "study.yaml", *FIXED, *keys, "--price", 3, "--json", "-o", "search")
+    confirm = (tmp_path / "search/confirm.yaml").read_text()
+    assert "temperature" in confirm and "hunter2" not in confirm
     search = json.loads(done.stdout)
     names = [f"x step_ms={ms} max_model_len=4096" for ms in (2, 3, 4)]
     assert [one["name"] for one in search["series"]] == names

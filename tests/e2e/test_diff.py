@@ -128,6 +128,47 @@ def test_a_baselines_costs_are_not_laid_over_other_hardware(reprise):
     assert "Target: " in done.stderr
 
 
+def test_other_hardware_keeps_the_baselines_deployment(reprise):
+    model = ["--model-config", EXAMPLES / "model.json", "--chips", 4, "--hardware"]
+    cluster = ["--workers", 2, "--routing", "sticky", "--max-num-seqs", 6]
+    reprise("simulate", *LOAD, *model, "b200", *cluster, "-o", "b200")
+    done = json.loads(reprise("simulate", "--baseline", "b200", *model, "h100", "--json").stdout)
+    assert {"step_ms", "kv_capacity"} <= set(done["settings"])
+    assert not {"workers", "routing", "max_num_seqs"} & set(done["settings"])
+
+
+def test_a_typed_model_replaces_the_baselines(reprise):
+    reprise("simulate", *LOAD, "--bytes-per-token", 7, "-o", "old")
+    done = reprise("simulate", "--baseline", "old", "--model-config", EXAMPLES / "model.json")
+    assert "bytes_per_token from 7" in " ".join(done.stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("saved", "worse"),
+    [
+        ({"abort_cause": "server", "ending_reason": "rank and file"}, True),
+        ({"abort_cause": "disk", "ending_reason": "no room"}, False),
+        ({"abort_cause": "request_limit", "ending_reason": "too many"}, False),
+        ({"ending_reason": "rank 1 failed: it is gone"}, False),  # As the first release saved it.
+        ({"ending_reason": "the server is gone"}, True),
+    ],
+)
+def test_an_abort_is_worse_only_if_the_server_caused_it(reprise, before, tmp_path, saved, worse):
+    file = shutil.copytree(tmp_path / before, tmp_path / "after") / "run.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"ending": "aborted"} | saved))
+    reprise("diff", before, "after", *GATE, status=1 if worse else 2)
+
+
+def test_a_baseline_gives_its_body_fields_but_no_key(reprise, serve, tmp_path):
+    target = ["--url", serve(), "--no-preflight"]
+    load = ["--isl", 64, "--osl", 4, "-c", 4, "--benchmark-duration", 1]
+    fields = ["--extra-inputs", "temperature:0.5", "api_key:dummy"]
+    reprise("profile", *target, *load, *fields, "-o", "old")
+    reprise("profile", "--baseline", "old", *target, "-o", "new")
+    settings = json.loads((tmp_path / "new/run.json").read_text())["settings"]
+    assert settings["extra_inputs"] == {"temperature": 0.5}
+
+
 def test_calibration_finds_the_jitter(reprise, before):
     fitted = re.search(r"step_jitter: (\S+)", reprise("simulate", "--calibrate", before).stdout)
     assert 0.09 <= float(fitted[1]) <= 0.14

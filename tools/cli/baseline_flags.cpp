@@ -1,11 +1,13 @@
 #include "tools/cli/baseline_flags.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "base/inputs.hpp"
 #include "base/json_fields.hpp"
 #include "base/progress.hpp"
 #include "metrics/summary/repeats.hpp"
+#include "replay/run/live/request_options.hpp"
 #include "replay/run/workload/result_folder.hpp"
 #include "tools/cli/print_diff.hpp"
 
@@ -35,10 +37,33 @@ void supply_client(Flags& flags, const RunInfo& run, const RunSettings::Client& 
                           {"tokenizer", run.tokenizer_name == "server" ? "" : run.tokenizer_name},
                           {"token_ids", client.token_ids},
                           {"use_legacy_max_tokens", client.use_legacy_max_tokens},
-                          {"batch_reads", client.batch_reads}});
+                          {"batch_reads", client.batch_reads},
+                          {"extra_inputs", public_fields(client.extra_inputs)}});
   if (!client.session_headers.empty()) flags.supply("--session-header", client.session_headers);
-  if (client.extra_inputs.find("(hidden)") == std::string::npos)
-    supply_settings(flags, {{"extra_inputs", client.extra_inputs}});
+}
+
+// A saved key would override what the typed flags describe, so those keys are left to them.
+void supply_engine(Flags& flags, const RunSettings& saved) {
+  static const std::set<std::string> of_model{"bytes_per_token", "sliding_window", "window_share",
+                                              "state_size"};
+  static const std::set<std::string> of_estimate{"kv_capacity",
+                                                 "max_model_len",
+                                                 "step_ms",
+                                                 "batch_ms",
+                                                 "prefill_ms",
+                                                 "prefill_us_per_token",
+                                                 "prefill_ns_per_pair",
+                                                 "decode_us_per_token",
+                                                 "decode_ns_per_pair",
+                                                 "fitted_batch",
+                                                 "fitted_context",
+                                                 "estimate_error"};
+  if (flags.given("--engine-profile") || flags.given("--calibrate")) return;
+  for (const auto& [key, value] : saved.engine) {
+    if (flags.given("--model-config") && of_model.contains(key)) continue;
+    if (flags.given("--hardware") && of_estimate.contains(key)) continue;
+    supply_settings(flags, {{key, value}});
+  }
 }
 
 }  // namespace
@@ -75,12 +100,7 @@ void BaselineFlags::supply(bool live) {
   supply_settings(*flags_, settings);
   supply_corpus(run);
   if (live && run.settings.client) supply_client(*flags_, run, *run.settings.client);
-  if (live) return;
-  // Each of these gives a whole engine, over which the saved costs must not be laid.
-  for (const char* source : {"--engine-profile", "--calibrate", "--hardware"}) {
-    if (flags_->given(source)) return;
-  }
-  for (const auto& [key, value] : run.settings.engine) supply_settings(*flags_, {{key, value}});
+  if (!live) supply_engine(*flags_, run.settings);
 }
 
 void BaselineFlags::supply_corpus(const RunInfo& run) {

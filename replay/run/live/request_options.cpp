@@ -49,15 +49,27 @@ void add_fields(Json& fields, std::string_view input) {
   if (more) add_fields(fields, trimmed(value.substr(comma + 1)));
 }
 
+bool is_secret_field(const std::string& key) {
+  const std::string name = lower_case(key);
+  const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
+  return has("key") || has("secret") || has("password") || has("auth") || has("cookie") ||
+         has("header") || has("credential") || name.ends_with("token");
+}
+
+void erase_secret_fields(Json& json) {
+  if (!json.is_structured()) return;
+  for (auto at = json.begin(); at != json.end();) {
+    erase_secret_fields(*at);
+    at = json.is_object() && is_secret_field(at.key()) ? json.erase(at) : std::next(at);
+  }
+}
+
 // Returns what it hid.
 std::vector<std::string> hide_secret_fields(Json& json) {
   std::vector<std::string> hidden;
   if (!json.is_structured()) return hidden;
   for (const auto& field : json.items()) {
-    const std::string name = lower_case(field.key());
-    const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
-    if (has("key") || has("secret") || has("password") || has("auth") || has("cookie") ||
-        has("header") || has("credential") || name.ends_with("token")) {
+    if (is_secret_field(field.key())) {
       for (const Json& value : field.value().flatten()) {
         if (value.is_string()) hidden.push_back(value);
       }
@@ -100,6 +112,12 @@ std::string without_secret_fields(const std::string& fields) {
   Json object = try_parse_json(fields);
   hide_secret_fields(object);
   return to_text(object);
+}
+
+std::string public_fields(const std::string& fields) {
+  Json object = try_parse_json(fields);
+  erase_secret_fields(object);
+  return object.is_object() && !object.empty() ? to_text(object) : "";
 }
 
 std::vector<std::string> secret_values(const std::string& fields) {

@@ -17,6 +17,8 @@ std::string extra_fields(const std::vector<std::string>& inputs);
 // Such an object, fit to be shown or saved: gateways take keys in the body too.
 std::string without_secret_fields(const std::string& fields);
 std::vector<std::string> secret_values(const std::string& fields);
+// The rest of it, for a later run to send. Empty if there is none.
+std::string public_fields(const std::string& fields);
 
 bool sets_field(const std::string& fields, const char* name);
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "replay/run/live/request_options.hpp"
 
 namespace reprise {
 namespace {
@@ -44,7 +45,13 @@ bool carries_over(const std::string& flag) {
          std::ranges::none_of(profile_fields(), is_engine_key);
 }
 
-std::string server_yaml(const Deployment& d) {
+// A URL's user name or query may hold a key.
+void drop_secret_urls(std::vector<std::string>& urls) {
+  std::erase_if(urls, [](const std::string& url) { return url.find_first_of("@?") != url.npos; });
+}
+
+std::string server_yaml(Deployment d) {
+  for (auto* urls : {&d.urls, &d.metrics_urls, &d.gpu_telemetry}) drop_secret_urls(*urls);
   std::string yaml;
   const auto add = [&](std::string_view key, const Json& value, bool given) {
     if (given) yaml += yaml_line("    ", key, value);
@@ -76,10 +83,18 @@ std::string confirm_study(const std::vector<Deployment>& finalists, const TypedF
   std::string yaml =
       "# The best designs of a simulated search, cheapest first. To measure them, give each the\n"
       "# url or the command of a server that is set up as its name says, and run reprise sweep\n"
-      "# on this file. Keys, headers and proxies are not saved: give them again.\n"
+      "# on this file. Headers, proxies, and keys in flags, URLs or body fields are not saved: "
+      "give\n"
+      "# them again.\n"
       "sweep:\n";
   for (auto [flag, values] : flags) {
     if (!carries_over(flag)) continue;
+    if (flag == "--server-metrics" || flag == "--gpu-telemetry") drop_secret_urls(values);
+    if (flag == "--extra-inputs") {
+      values = {public_fields(extra_fields(values))};
+      std::erase(values, "");
+    }
+    if (values.empty()) continue;
     for (std::string& value : values) {
       if (names_a_file(flag, value)) value = absolute(Path{value});
     }
