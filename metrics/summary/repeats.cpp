@@ -83,6 +83,13 @@ std::vector<Path> runs_below(const std::vector<Path>& named) {
   return runs;
 }
 
+std::string repeat_name(std::size_t index) { return fmt::format("run_{:04}", index + 1); }
+
+void check_repeats(std::size_t count) {
+  require(count >= 1 && count <= 9'999, fmt::format("--num-profile-runs {} is out of range", count),
+          "Give 1 to 9,999.");
+}
+
 Repeats summarize_runs(const std::vector<Path>& folders) {
   Repeats repeats;
   for (const Path& folder : folders) {

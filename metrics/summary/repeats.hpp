@@ -24,6 +24,11 @@ struct Repeats {
   int exit_status() const;  // 1 if a run is left out.
 };
 
+// The folder of a repeat, counted from 0.
+std::string repeat_name(std::size_t index);
+// Throws InputError unless there are names for so many.
+void check_repeats(std::size_t count);
+
 // The runs up to three levels below a folder, or in an archive, in order of name. A folder that is
 // a run, or holds none, stands for itself.
 std::vector<Path> runs_below(const Path& named);

@@ -127,6 +127,7 @@ struct Summary {
   bool usable() const;
   // It is partial and not usable, but sound as far as it went.
   bool stopped_early() const;
+  bool overloaded() const { return sessions && sessions->overloaded; }
   bool partial() const { return run.ending != Ending::completed; }
   // 1 if the run did not finish, or the server stopped serving it. As in the reference harness,
   // answers that make a run not valid, such as overflows, leave it 0.

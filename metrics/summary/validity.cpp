@@ -96,7 +96,7 @@ std::vector<InvalidReason> invalid_reasons(const Measurements& measured, const S
   const RequestCounts& counts = summary.counts;
   std::vector<InvalidReason> reasons;
   const bool stopped = run.ending == Ending::stopped_early;
-  const bool overloaded = summary.sessions && summary.sessions->overloaded;
+  const bool overloaded = summary.overloaded();
   if (overloaded && !stopped)
     reasons.push_back({kOverloadReason, summary.sessions->overload_words});
   if (summary.partial() && !stopped) reasons.push_back({"run_cancelled", ending_words(run)});

@@ -95,6 +95,17 @@ def test_sweeps_are_compared_rate_by_rate(simulate, reprise, tmp_path):
     ]
 
 
+def test_a_study_of_rates_gets_verdicts(simulate, reprise, tmp_path):
+    (tmp_path / "study.yaml").write_text(
+        "configurations:\n- {name: old, simulate: true}\n- {name: twin, simulate: true}\n"
+        "- {name: slow, simulate: {request_ms: 100}}\n"
+    )
+    load = "-i t.jsonl --session-rate 5/min,10/min --benchmark-duration 10m --fail-if-worse 2%"
+    done = reprise("sweep", "study.yaml", *load.split(), "--json", status=1)
+    series = json.loads(done.stdout)["series"]
+    assert [one.get("verdict") for one in series] == [None, "same", "worse"]
+
+
 def test_overload_is_worse_only_if_the_figures_are(simulate, reprise, tmp_path):
     simulate("20/min", "5m")
     (tmp_path / "out").rename(tmp_path / "before")

@@ -9,11 +9,6 @@
 #include "tools/cli/print_result.hpp"
 
 namespace reprise {
-namespace {
-
-constexpr std::size_t kMostProfileRuns = 9'999;  // Their folders are numbered with four digits.
-
-}  // namespace
 
 void RunFlags::define(Flags& flags) {
   workload_.define(flags);
@@ -28,10 +23,7 @@ void RunFlags::define(Flags& flags) {
 }
 
 WorkloadSettings RunFlags::settings() const {
-  if (runs_ == 0 || runs_ > kMostProfileRuns) {
-    throw InputError{fmt::format("--num-profile-runs {} is out of range", runs_),
-                     "Give 1 to 9,999."};
-  }
+  check_repeats(runs_);
   WorkloadSettings settings = workload_.settings();
   settings.slo = slo_;
   return settings;
@@ -52,7 +44,7 @@ int RunFlags::repeat(WorkloadSettings workload, const Path& folder, const RunOnc
   try {
     for (bool whole = true; whole && folders.size() < runs_;) {
       note(fmt::format("Run {} of {}", folders.size() + 1, runs_));
-      const Path into = folder / fmt::format("run_{:04}", folders.size() + 1);
+      const Path into = folder / repeat_name(folders.size());
       const Summary summary = once(workload, into);
       folders.push_back(into);
       note(summary_screen(summary));

@@ -9,6 +9,7 @@
 
 #include "base/progress.hpp"
 #include "metrics/page/plain.hpp"
+#include "metrics/summary/repeats.hpp"
 #include "replay/run/ranks/follow.hpp"
 #include "replay/run/ranks/lead.hpp"
 #include "replay/schedule/sessions.hpp"
@@ -119,9 +120,6 @@ void check_rates(const SweepSettings& s) {
       })) {
     throw InputError{"--session-rate takes the place of concurrency", "Give one of them."};
   }
-  if (!s.threshold) return;
-  throw InputError{"--fail-if-worse pairs runs by their concurrency",
-                   "Leave --session-rate out, or give two runs of one rate to reprise diff."};
 }
 
 std::optional<Team> chosen_team(const SweepOptions& o) {
@@ -136,9 +134,7 @@ std::optional<Team> chosen_team(const SweepOptions& o) {
 void check_sweep(const SweepSettings& s, const SearchRange& range, const Flags& flags) {
   check_rates(s);
   check_combinations(s);
-  if (s.repeats < 1 || s.repeats > 9'999)
-    throw InputError{fmt::format("--num-profile-runs {} is out of range", s.repeats),
-                     "Give 1 to 9,999."};
+  check_repeats(s.repeats);
   const bool searches =
       std::ranges::any_of(s.deployments, [&](const Deployment& d) { return s.searches(d); });
   if (searches && s.slo.limits.empty()) {
@@ -148,7 +144,7 @@ void check_sweep(const SweepSettings& s, const SearchRange& range, const Flags& 
   if (s.threshold && (searches || s.deployments.size() < 2)) {
     throw InputError{
         "--fail-if-worse sets a study's configurations against its first, at the same loads",
-        "Give a study of two or more, and a list of concurrencies."};
+        "Give a study of two or more, and a list of concurrencies or session rates."};
   }
   if (s.stop_early && s.threshold.has_value() == !s.slo.limits.empty()) {
     throw InputError{"--stop-early needs one question to answer",

@@ -96,7 +96,7 @@ std::string broke_first_cell(const PlanRow& row, const Slo& slo) {
   const SweepPoint* miss = row.capacity.first_miss;
   if (miss == nullptr) return row.lanes ? "nothing" : "";
   const std::string cause = cause_of_miss(*miss, slo).title;
-  const std::string limit = miss->overloaded() ? "overloaded"
+  const std::string limit = miss->summary.overloaded() ? "overloaded"
                             : miss->judgement.failed
                                 ? "run not valid"
                                 : limit_words(slo.limits[miss->judgement.tightest]);

@@ -41,9 +41,10 @@ std::string bound_words(const SloLimit& limit) {
 std::string miss_text(const SweepPoint& miss, const Slo& slo) {
   if (miss.judgement.failed) {
     const auto& reasons = miss.summary.invalid_reasons;
-    return fmt::format("At {}, {}. {}", load_text(miss),
-                       miss.overloaded() ? "the server is overloaded" : "the run is not valid",
-                       reasons.empty() ? "" : reasons.front().words);
+    return fmt::format(
+        "At {}, {}. {}", load_text(miss),
+        miss.summary.overloaded() ? "the server is overloaded" : "the run is not valid",
+        reasons.empty() ? "" : reasons.front().words);
   }
   const SloLimit& limit = slo.limits[miss.judgement.tightest];
   const std::optional<double> value = miss.judgement.figures[miss.judgement.tightest].value;
@@ -62,7 +63,7 @@ Finding cause_of_miss(const SweepPoint& miss, const Slo& slo) {
             "Give the client more cores, since it was the limit and not the server."};
   }
   if (!miss.answers()) return {};
-  if (miss.overloaded()) return summary.finding;
+  if (miss.summary.overloaded()) return summary.finding;
   const std::optional<Timing> timing = slo.limits[miss.judgement.tightest].timing;
   if (!timing) {
     const auto& failures = summary.diagnostics.failures;

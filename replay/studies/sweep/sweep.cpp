@@ -35,8 +35,6 @@ std::vector<GridLengths> grid_of(const SweepSettings& s) {
   return grid.size() > 1 ? std::vector(grid.begin(), grid.end()) : std::vector<GridLengths>(1);
 }
 
-std::string repeat_name(std::size_t index) { return fmt::format("run_{:04}", index + 1); }
-
 bool holds_finished_run(const Path& folder) {
   if (!exists(folder / kSummaryFile) || !exists(folder / kRunInfoFile)) return false;
   const Ending ending = load_run_info(folder).ending;
@@ -57,7 +55,7 @@ bool holds_finished_runs(const Path& folder) {
 std::optional<Summary> usable_run(const Path& folder, const WorkloadSettings& workload) try {
   if (!holds_finished_run(folder)) return std::nullopt;
   Summary summary = summarize(folder);
-  if (summary.usable() || (summary.sessions && summary.sessions->overloaded)) return summary;
+  if (summary.usable() || summary.overloaded()) return summary;
   // One that stopped early must answer today's question too.
   if (summary.stopped_early() && workload.look &&
       workload.look(folder, summary.run.decided_after.value_or(Duration{}))) {
@@ -355,10 +353,10 @@ class Sweeper {
                      name.string(), kept ? " (kept from before)" : "",
                      figure_text(summary.headline.interactivity_p90.value),
                      figure_text(summary.headline.ttft_p90_ms.value),
-                     summary.stopped_early()                            ? ": stopped early"
-                     : summary.sessions && summary.sessions->overloaded ? ": overloaded"
-                     : judgement.failed                                 ? ": not valid"
-                                                                        : verdict));
+                     summary.stopped_early() ? ": stopped early"
+                     : summary.overloaded()  ? ": overloaded"
+                     : judgement.failed      ? ": not valid"
+                                             : verdict));
     return judgement;
   }
 

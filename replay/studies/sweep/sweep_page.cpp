@@ -53,7 +53,7 @@ page::Table run_table(const SweepSeries& series, const SweepResult& result) {
     if (!j.failed && !slo.limits.empty())
       outcome = j.met ? "meets" : "breaks " + limit_words(slo.limits[j.tightest]);
     const bool in_doubt = j.in_doubt && (surely_missed == nullptr || &point < surely_missed);
-    if (point.overloaded()) outcome = "overloaded";
+    if (point.summary.overloaded()) outcome = "overloaded";
     const double total = j.failed ? 0 : sweep_throughput(point).value.value_or(0);
     const std::optional<double> hits = s.cache_hit().value;
     if (s.stopped_early())

@@ -31,7 +31,7 @@ Json goodput_json(const SweepPoint* point) {
 
 Json broken_limit_json(const SweepPoint* point, const Slo& slo) {
   if (point == nullptr || point->judgement.met) return nullptr;
-  if (point->overloaded()) return kOverloadReason;
+  if (point->summary.overloaded()) return kOverloadReason;
   return point->judgement.failed ? "run_failed" : slo.limits[point->judgement.tightest].name;
 }
 
@@ -134,7 +134,7 @@ Path SweepPoint::name() const {
 }
 
 bool SweepPoint::answers() const {
-  return !judgement.failed || summary.stopped_early() || overloaded();
+  return !judgement.failed || summary.stopped_early() || summary.overloaded();
 }
 
 void SweepSeries::add(SweepPoint point) {

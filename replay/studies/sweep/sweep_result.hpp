@@ -30,7 +30,6 @@ struct SweepPoint {
   // With a session rate, as many as would start sessions at that rate on the recorded server.
   // Those under way would not do: a slower server has more of them.
   double lanes() const;
-  bool overloaded() const { return summary.sessions && summary.sessions->overloaded; }
   // It is usable, or it shows all the same that its load is too high.
   bool answers() const;
 };
