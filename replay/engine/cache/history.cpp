@@ -27,14 +27,21 @@ class BlocksByVisit {
   std::vector<Blocks> sums_;
 };
 
-void rank_reuses(CacheHistory& history) {
+// Blocks that are held come before all others, however long ago they were looked up.
+void rank_reuses(const LookupLog& log, CacheHistory& history) {
+  const auto holds = [&](std::size_t visit) { return log.lookups()[history[visit].lookup].holds; };
   BlocksByVisit owned{history.size()};
+  Blocks held;
+  const auto add = [&](std::size_t visit, Blocks count) {
+    if (!holds(visit)) return owned.add(visit, count);
+    held += count;
+  };
   for (std::size_t i = 0; i < history.size(); ++i) {
     // A reuse starts at the first block that its previous visit still owns.
-    for (BlockReuse& reuse : history[i].reuses) reuse.ahead = owned.after(reuse.previous);
-    for (const BlockReuse& reuse : history[i].reuses)
-      owned.add(reuse.previous, reuse.begin - reuse.end);
-    owned.add(i, history[i].blocks);
+    for (BlockReuse& reuse : history[i].reuses)
+      reuse.ahead = holds(reuse.previous) ? reuse.begin : held + owned.after(reuse.previous);
+    for (const BlockReuse& reuse : history[i].reuses) add(reuse.previous, reuse.begin - reuse.end);
+    add(i, history[i].blocks);
   }
 }
 
@@ -69,7 +76,7 @@ std::vector<CacheHistory> trace_histories(const LookupLog& log,
   }
   for (CacheHistory& history : histories) {
     find_reuses(log, history);
-    rank_reuses(history);
+    rank_reuses(log, history);
   }
   return histories;
 }

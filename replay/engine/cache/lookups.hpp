@@ -24,6 +24,8 @@ struct Lookup {
   Time first_token;
   Time ended;
 
+  bool holds = false;  // Its blocks cannot be evicted until a later lookup has used them.
+
   // LookupLog::add() fills these in.
   Tokens in;
   Blocks blocks;

@@ -49,7 +49,7 @@ class CacheFitter {
   // Among many candidates one is a little better by chance.
   bool beats_best(double candidate) const {
     const bool simplest = best_.fit && best_.fit->workers == 1 && best_.fit->slots == 0;
-    return candidate < (simplest ? 0.7 : 1) * misfit(best_);
+    return candidate < (simplest ? 0.8 : 1) * misfit(best_);
   }
 
   double lru_misfit(Tokens capacity) const {

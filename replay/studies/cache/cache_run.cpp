@@ -137,6 +137,7 @@ std::optional<RunLookups> run_lookups(const Path& folder, const Corpus* corpus, 
     Lookup& lookup = met.emplace_back(sent.lookups()[use.request]);
     lookup.at = run_time(use.at);
     lookup.counted &= !use.is_end;
+    lookup.holds = !use.is_end;
     run.sent_as.push_back(use.request);
     run.ends.push_back(use.is_end);
     run.servers.push_back(servers.try_emplace(request.pool, servers.size()).first->second);
