@@ -1,7 +1,5 @@
 #include "metrics/explain/activity.hpp"
 
-#include <functional>
-#include <numeric>
 #include <utility>
 
 namespace reprise::explain {
@@ -16,11 +14,9 @@ std::vector<double> loaded_tokens(const ServedRun& run, const RunLosses& losses,
   if (share == 0) return {};
   double left = 0;
   for (const Served& request : run.requests) left += request.measured ? share * request.prompt : 0;
-  std::vector<std::size_t> order(run.requests.size());
-  std::iota(order.begin(), order.end(), std::size_t{0});
-  std::ranges::sort(order, std::greater{}, [&](std::size_t i) { return losses.distances[i]; });
-  std::vector<double> loaded(order.size());
-  for (const std::size_t i : order) {
+  std::vector<double> loaded(run.requests.size());
+  for (const std::uint32_t i :
+       ordered_by(loaded.size(), [&](std::uint32_t j) { return -losses.distances[j]; })) {
     loaded[i] = std::min(run.requests[i].hit(), left);
     if (run.requests[i].measured) left -= loaded[i];
   }
@@ -30,19 +26,17 @@ std::vector<double> loaded_tokens(const ServedRun& run, const RunLosses& losses,
 // What each request's decode worker had not been sent before. Empty unless the workers are named
 // and nothing times the transfer.
 std::vector<double> handed_over_tokens(const ServedRun& run, const RunCosts& costs) {
-  constexpr int kMostTurnsBack = 200;
   const auto timed = [](const Served& request) { return !std::isnan(request.server_prefill); };
   if (run.workers_per_pool != 1 || !costs.early_headers || std::ranges::any_of(run.requests, timed))
     return {};
   std::vector<double> tokens;
   for (const Served& request : run.requests) {
     double held = request.reusable;
-    std::uint32_t earlier = request.source;
-    for (int back = 0; earlier != kNoRequest && back < kMostTurnsBack; ++back) {
-      if (run.requests[earlier].decode_pool == request.decode_pool) break;
+    run.find_source(request, [&](std::uint32_t earlier) {
+      if (run.requests[earlier].decode_pool == request.decode_pool) return true;
       held = std::min(held, run.requests[earlier].reusable);
-      earlier = run.requests[earlier].source;
-    }
+      return false;
+    });
     tokens.push_back(request.prompt - held);
   }
   return tokens;

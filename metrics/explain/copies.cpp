@@ -1,7 +1,5 @@
 #include "metrics/explain/copies.hpp"
 
-#include <numeric>
-#include <set>
 #include <utility>
 
 namespace reprise::explain {
@@ -25,24 +23,12 @@ class SuffixSums {
   std::vector<double> sums_;
 };
 
-template <class Key>
-std::vector<std::uint32_t> ordered_by(std::size_t count, const Key& key) {
-  std::vector<std::uint32_t> order(count);
-  std::iota(order.begin(), order.end(), 0U);
-  std::ranges::stable_sort(order, {}, key);
-  return order;
-}
-
 // Replays the lookups through each pool's order of use. A copy has its place from its release, and
 // its size from its lookup, so that running requests count as newer than every idle copy.
 class CopyTracker {
  public:
-  CopyTracker(const ServedRun& run, const RunCosts& costs, const Rounding& rounding)
-      : run_{run},
-        requests_{run.requests},
-        costs_{costs},
-        rounding_{rounding},
-        uses_(requests_.size()) {
+  CopyTracker(const ServedRun& run, const RunCosts& costs)
+      : run_{run}, requests_{run.requests}, costs_{costs}, uses_(requests_.size()) {
     std::vector<std::uint32_t> counts(run.pools.size());
     for (const std::uint32_t i :
          ordered_by(requests_.size(), [this](std::uint32_t j) { return released(j); })) {
@@ -81,7 +67,6 @@ class CopyTracker {
     std::vector<std::pair<double, double>> computed{{-HUGE_VAL, 0}};  // Tokens until each time.
   };
 
-  static constexpr int kMostAncestors = 200;
   static constexpr int kMostHeirs = 1000;
   static constexpr std::size_t kMostCopies = 6;
 
@@ -122,14 +107,12 @@ class CopyTracker {
 
   CopiesFound look_up(std::uint32_t i) {
     const Served& request = requests_[i];
-    const double slack = rounding_.slack(request);
-    const bool hit_all = rounding_.hit_all(request);
+    const double slack = run_.rounding.slack(request);
+    const bool hit_all = run_.rounding.hit_all(request);
     CopiesFound found;
     std::uint32_t hit = kNoRequest;
     double shared = request.reusable;
-    std::uint32_t earlier = request.source;
-    for (int step = 0; earlier != kNoRequest && hit == kNoRequest && step < kMostAncestors;
-         ++step) {
+    run_.find_source(request, [&](std::uint32_t earlier) {
       const std::uint32_t owner = owner_of(earlier, shared - slack, i);
       if (owner != kNoRequest && !run_.nameless(requests_[owner].pool)) {
         const Copy copy = describe(owner, shared, i);
@@ -146,8 +129,8 @@ class CopyTracker {
         }
       }
       shared = std::min(shared, requests_[earlier].reusable);
-      earlier = shared > 0 ? requests_[earlier].source : kNoRequest;
-    }
+      return hit != kNoRequest || shared <= 0;
+    });
     if (hit == kNoRequest && run_.workers_per_pool != 1 && !found.copies.empty()) {
       hit = found.copies.front().owner;
     }
@@ -157,7 +140,7 @@ class CopyTracker {
 
   // One cache in LRU order cannot keep a copy whole while it drops a newer one.
   bool ends_at_hit(const Copy& copy, const Copy& newest, const Served& request) const {
-    const double slack = rounding_.slack(request);
+    const double slack = run_.rounding.slack(request);
     return std::abs(copy.to - request.hit()) < slack && request.hit() > newest.from + slack &&
            copy.since[0] >= newest.since[0];
   }
@@ -182,7 +165,6 @@ class CopyTracker {
   const ServedRun& run_;
   const std::vector<Served>& requests_;
   const RunCosts& costs_;
-  const Rounding& rounding_;
   std::vector<Use> uses_;
   std::vector<Pool> pools_;
 };
@@ -202,42 +184,8 @@ double Copy::distance(Measure measure, double depth) const {
   return std::max(used, 0.1);
 }
 
-Rounding::Rounding(std::span<const Served> requests) {
-  // Fewer different counts may have a large common divisor by chance, unless many different
-  // prompts got them.
-  constexpr std::size_t kConvincing = 8;
-  constexpr std::int64_t kLargestUsual = 256;
-  std::int64_t divisor = 0;
-  std::set<std::int64_t> counts;
-  std::set<double> prompts;
-  for (const Served& request : requests) {
-    if (std::isnan(request.cached) || request.cached == 0) continue;
-    divisor = std::gcd(divisor, std::llround(request.cached));
-    if (counts.size() < kConvincing) counts.insert(std::llround(request.cached));
-    if (prompts.size() < 2 * kConvincing) prompts.insert(request.reusable);
-  }
-  if (divisor == 0) return;
-  const bool convincing =
-      counts.size() == kConvincing || (counts.size() > 1 && prompts.size() == 2 * kConvincing);
-  block_size_ = static_cast<double>(convincing ? divisor : std::gcd(divisor, kLargestUsual));
-}
-
-// What a template or another tokenizer adds is not spread evenly over the prompt.
-double Rounding::slack(const Served& request) const {
-  const double added = std::abs(request.prompt - static_cast<double>(request.planned.n));
-  return std::max(block_size_, 16.0) + std::min(added, 64 + 0.02 * request.prompt);
-}
-
-double Rounding::usable(const Served& request) const {
-  if (request.lost() < slack(request)) return std::min(request.hit(), request.reusable);
-  // The last token is always computed, since it yields the next.
-  const double reusable = std::min(request.reusable + 0.5, request.prompt - 1);
-  return std::min(std::floor(reusable / block_size_) * block_size_, request.reusable);
-}
-
-std::vector<CopiesFound> find_copies(const ServedRun& run, const RunCosts& costs,
-                                     const Rounding& rounding) {
-  return CopyTracker{run, costs, rounding}.track();
+std::vector<CopiesFound> find_copies(const ServedRun& run, const RunCosts& costs) {
+  return CopyTracker{run, costs}.track();
 }
 
 }  // namespace reprise::explain

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include "metrics/explain/costs.hpp"
@@ -31,23 +30,7 @@ struct CopiesFound {
   bool older_turn = false;  // It hit the last of them, which was older than the one that it missed.
 };
 
-// How far a cached count may fall short of a length by block size and chat template alone.
-class Rounding {
- public:
-  explicit Rounding(std::span<const Served> requests);
-
-  double block_size() const { return block_size_; }
-  double slack(const Served& request) const;
-  // Of its reusable tokens, those that the server could have hit.
-  double usable(const Served& request) const;
-  bool hit_all(const Served& request) const { return usable(request) <= request.hit(); }
-
- private:
-  double block_size_ = 1;
-};
-
 // For each request.
-std::vector<CopiesFound> find_copies(const ServedRun& run, const RunCosts& costs,
-                                     const Rounding& rounding);
+std::vector<CopiesFound> find_copies(const ServedRun& run, const RunCosts& costs);
 
 }  // namespace reprise::explain

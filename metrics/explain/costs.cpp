@@ -65,6 +65,9 @@ class CostFit {
       return Stretch{costs_.of[i].ready, costs_.of[i].prefilled};
     });
     fit_engine();
+    double margin = 0;
+    for (const OwnCost& cost : costs_.of) margin += cost.prefill() - cost.unexplained;
+    costs_.prices_prefills = margin >= 0;
     return std::move(costs_);
   }
 

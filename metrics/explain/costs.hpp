@@ -26,6 +26,9 @@ struct RunCosts {
   double step = 0;          // The usual gap between events.
   // Headers came before the prefill. Some servers hold them until the engine starts on the prompt.
   bool early_headers = false;
+  // Otherwise most of what the quickest requests take is unexplained, as when a short run never
+  // empties its queue. Then any silence of the engine may be a prefill.
+  bool prices_prefills = true;
 };
 
 // `loaded` is empty, or has for each request the tokens that came from a slower cache tier or

@@ -6,7 +6,6 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "metrics/explain/copies.hpp"
 #include "metrics/explain/findings.hpp"
 #include "metrics/explain/waits.hpp"
 
@@ -130,7 +129,7 @@ std::size_t count_prefilling_workers(const ServedRun& run) {
 // Some disaggregated servers count the decode worker's hits, which saved no prefill. Then turns hit
 // if they stay on their decode worker, and miss if they leave it, on one prefill worker alike.
 bool counts_follow_decoder(const ServedRun& run) {
-  const Rounding rounding{run.requests};
+  const Rounding& rounding = run.rounding;
   std::array<double, 2> turns{};
   std::array<double, 2> hits{};
   for (const Served& request : run.requests) {
@@ -185,6 +184,7 @@ std::optional<Explanation> Explainer::finish(const RunInfo& info, const ServerSu
       : counts_follow_decoder(run)
           ? "The replies count the decode workers' hits, not the prefill workers'"
           : "";
+  if (!distrust.empty()) run.rounding = {};
   std::vector<std::size_t> by_ttft;
   bool counted = false;
   for (std::size_t i = 0; i < run.requests.size(); ++i) {

@@ -59,7 +59,8 @@ enum class Behind : std::uint8_t {
   new_prompts,
   recomputed,
   transfers,  // Of requests that hold the room which it needs.
-  replies,    // To end and free a slot or KV memory, or to finish a step.
+  step,       // The one that was running when it arrived.
+  replies,    // To end and free a slot or KV memory.
   pause,      // No stream of its worker got a token, and no prefill accounts for that.
   unexplained,
 };
@@ -67,6 +68,7 @@ enum class Slowing : std::uint8_t { decode, batch, new_prompts, recomputed, paus
 
 // Seconds, of one request or summed.
 struct TtftSplit {
+  double mean() const { return waits.total() / static_cast<double>(requests); }
   void add(const TtftSplit& other) {
     requests += other.requests;
     waits.add(other.waits);

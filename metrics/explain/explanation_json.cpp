@@ -16,7 +16,7 @@ using CauseNames = std::array<const char*, Split<Cause>::kSize>;
 // In the order of the enumerators.
 constexpr CauseNames<Wait> kWaitNames{"client",     "front_end", "queued",     "new_prompt",
                                       "recomputed", "transfer",  "unexplained"};
-constexpr CauseNames<Behind> kBehindNames{"new_prompts", "recomputed", "transfers",
+constexpr CauseNames<Behind> kBehindNames{"new_prompts", "recomputed", "transfers",  "step",
                                           "replies",     "pause",      "unexplained"};
 constexpr CauseNames<Loss> kLossNames{"eviction", "routing", "alignment", "unexplained"};
 constexpr CauseNames<Slowing> kSlowingNames{"decode",     "batch", "new_prompts",
@@ -52,7 +52,7 @@ Json listed_json(const ListedRequest& request) {
 void add_ttft_json(const TtftSplit& split, const std::string& suffix, Json& json) {
   const double total = split.waits.total();
   json["requests" + suffix] = split.requests;
-  json["mean_ttft" + suffix + "_ms"] = 1000 * total / static_cast<double>(split.requests);
+  json["mean_ttft" + suffix + "_ms"] = 1000 * split.mean();
   json["ttft" + suffix] = divided_json(split.waits, kWaitNames, total);
   json["queued_behind" + suffix] = divided_json(split.behind, kBehindNames, total);
 }

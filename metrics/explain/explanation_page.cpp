@@ -20,8 +20,9 @@ namespace {
 constexpr std::array<const char*, Split<Wait>::kSize> kWaitWords{
     "Client", "Front end", "Queued", "New prompt", "Recomputed", "Transfer", "Unexplained"};
 constexpr std::array<const char*, Split<Behind>::kSize> kBehindWords{
-    "- behind new prompts",     "- behind recomputed tokens", "- behind KV transfers",
-    "- behind running replies", "- while the engine paused",  "- for no known reason"};
+    "- behind new prompts",      "- behind recomputed tokens", "- behind KV transfers",
+    "- behind the running step", "- behind running replies",   "- while the engine paused",
+    "- for no known reason"};
 constexpr std::array<const char*, Split<Loss>::kSize> kLossWords{"Eviction", "Routing", "Alignment",
                                                                  "Unexplained"};
 constexpr std::array<const char*, Split<Slowing>::kSize> kSlowingWords{
@@ -39,9 +40,7 @@ page::Table ttft_table(const Explanation& e) {
     table.rows.push_back({label, text(e.all), text(e.tail)});
   };
   add("Requests", [](const TtftSplit& s) { return with_commas(static_cast<double>(s.requests)); });
-  add("Mean TTFT", [](const TtftSplit& s) {
-    return wait_text(s.waits.total() / static_cast<double>(s.requests));
-  });
+  add("Mean TTFT", [](const TtftSplit& s) { return wait_text(s.mean()); });
   for (std::size_t i = 0; i < kWaitWords.size(); ++i) {
     const auto wait = static_cast<Wait>(i);
     add(kWaitWords[i], [&](const TtftSplit& s) {

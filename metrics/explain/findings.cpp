@@ -19,10 +19,6 @@ constexpr double kWorthRemoving = 0.25;
 
 std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
 
-double mean_ttft(const TtftSplit& split) {
-  return split.waits.total() / static_cast<double>(split.requests);
-}
-
 std::string loss_evidence(const Explanation& e, const LostTokens& lost, Loss loss) {
   const char* where = e.workers_mixed ? " on all workers" : e.workers > 1 ? " on their worker" : "";
   switch (loss) {
@@ -95,18 +91,13 @@ struct Suspect {
   double weight() const { return (all + tail) / 2; }
 };
 
-// A request waits for the step under way, and its prefill takes a step however short it is. The
-// quickest streams show a step's length.
-bool within_steps(const Explanation& e, double steps, double tail_seconds) {
-  return e.streams && tail_seconds <= steps * e.streams->seconds_per_token[Slowing::decode] *
-                                          static_cast<double>(e.tail.requests);
-}
-
 constexpr const char* kShortenSteps =
     "Only shorter steps shorten it: more or faster chips for each worker, or a smaller model.";
 
+// A prefill takes a step however short it is. The quickest streams show a step's length.
 Finding new_prompt_finding(const Explanation& e) {
-  if (within_steps(e, 3, e.tail.waits[Wait::new_prompt])) {
+  const double seconds = e.tail.mean() * e.tail.waits.share(Wait::new_prompt);
+  if (e.streams && seconds <= 3 * e.streams->seconds_per_token[Slowing::decode]) {
     return {"new_prompt", "new prompt tokens",
             "computing the requests' own new tokens, much of it the fixed cost of a step",
             kShortenSteps};
@@ -114,16 +105,6 @@ Finding new_prompt_finding(const Explanation& e) {
   return {"new_prompt", "new prompt tokens", "computing the requests' own new tokens",
           "No cache can save this work. Only faster prefill shortens it: larger prefill batches, "
           "or more or faster chips for each worker."};
-}
-
-Finding replies_finding(const Explanation& e) {
-  if (within_steps(e, 2, e.tail.behind[Behind::replies])) {
-    return {"queued", "the step under way", "queued until the engine's running step had ended",
-            kShortenSteps};
-  }
-  return {"queued", "queueing for a slot or KV memory",
-          "queued until running replies made room for them",
-          "Allow more requests at once, add KV memory or workers, or lower the load."};
 }
 
 std::vector<Suspect> suspects(const Explanation& e) {
@@ -148,7 +129,13 @@ std::vector<Suspect> suspects(const Explanation& e) {
         "Let short prefills pass long ones (vLLM: --long-prefill-token-threshold), add prefill "
         "capacity, or lower the load."},
        behind(Behind::new_prompts)},
-      {replies_finding(e), behind(Behind::replies)},
+      {{"queued", "the step under way", "queued until the engine's running step had ended",
+        kShortenSteps},
+       behind(Behind::step)},
+      {{"queued", "queueing for a slot or KV memory",
+        "queued until running replies made room for them",
+        "Allow more requests at once, add KV memory or workers, or lower the load."},
+       behind(Behind::replies)},
       {{"queued", "pauses of the engine",
         "queued while the engine stood still: no stream got a token, and no prefill accounts for "
         "it",
@@ -227,7 +214,7 @@ std::string wait_text(double seconds) {
 }
 
 std::vector<Finding> ttft_findings(const Explanation& explanation) {
-  const bool quick = mean_ttft(explanation.tail) < kShortTtft;
+  const bool quick = explanation.tail.mean() < kShortTtft;
   const std::optional<Loss> loss = noticeable_loss(explanation);
   std::vector<Finding> findings;
   const std::vector<Suspect> ranked = suspects(explanation);
@@ -240,7 +227,7 @@ std::vector<Finding> ttft_findings(const Explanation& explanation) {
   if (!findings.empty()) return findings;
   const std::string short_wait = fmt::format(
       "No request waited long for its first token: the slowest tenth took {} on average.",
-      wait_text(mean_ttft(explanation.tail)));
+      wait_text(explanation.tail.mean()));
   const Finding largest = worded(explanation, ranked.front());
   if (largest.cause == "unexplained" || ranked.front().weight() == 0)
     return {{"none", "nothing slow", short_wait}};

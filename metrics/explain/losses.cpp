@@ -12,8 +12,8 @@ class LossFinder {
   LossFinder(const ServedRun& run, const RunCosts& costs)
       : run_{run},
         requests_{run.requests},
-        rounding_{requests_},
-        found_{find_copies(run, costs, rounding_)} {}
+        rounding_{run.rounding},
+        found_{find_copies(run, costs)} {}
 
   // `filled` says that running requests alone nearly filled the KV memory.
   RunLosses explain(bool filled) {
@@ -119,14 +119,10 @@ class LossFinder {
   // The last point before the end of its reusable tokens at which an earlier turn's ended. A server
   // that saves its state where prompts part can resume there.
   double earlier_parting(std::size_t i) const {
-    constexpr int kMostTurnsBack = 200;
     const double below = requests_[i].reusable - rounding_.slack(requests_[i]);
-    std::uint32_t earlier = requests_[i].source;
-    for (int back = 0; earlier != kNoRequest && back < kMostTurnsBack; ++back) {
-      if (requests_[earlier].reusable < below) return requests_[earlier].reusable;
-      earlier = requests_[earlier].source;
-    }
-    return 0;
+    const std::uint32_t parted = run_.find_source(
+        requests_[i], [&](std::uint32_t earlier) { return requests_[earlier].reusable < below; });
+    return parted == kNoRequest ? 0 : requests_[parted].reusable;
   }
 
   bool reached_parting(std::size_t i) const {
@@ -262,7 +258,7 @@ class LossFinder {
 
   const ServedRun& run_;
   const std::vector<Served>& requests_;
-  Rounding rounding_;
+  const Rounding& rounding_;
   std::vector<CopiesFound> found_;
   bool mixed_ = false;
   bool checkpoints_ = false;

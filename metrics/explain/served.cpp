@@ -1,6 +1,7 @@
 #include "metrics/explain/served.hpp"
 
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "metrics/explain/worker_inference.hpp"
@@ -78,6 +79,39 @@ void guess_sources(std::vector<Served>& requests, bool one_family) {
 }
 
 }  // namespace
+
+Rounding::Rounding(std::span<const Served> requests) {
+  // Fewer different counts may have a large common divisor by chance, unless many different
+  // prompts got them.
+  constexpr std::size_t kConvincing = 8;
+  constexpr std::int64_t kLargestUsual = 256;
+  std::int64_t divisor = 0;
+  std::set<std::int64_t> counts;
+  std::set<double> prompts;
+  for (const Served& request : requests) {
+    if (std::isnan(request.cached) || request.cached == 0) continue;
+    divisor = std::gcd(divisor, std::llround(request.cached));
+    if (counts.size() < kConvincing) counts.insert(std::llround(request.cached));
+    if (prompts.size() < 2 * kConvincing) prompts.insert(request.reusable);
+  }
+  if (divisor == 0) return;
+  const bool convincing =
+      counts.size() == kConvincing || (counts.size() > 1 && prompts.size() == 2 * kConvincing);
+  block_size_ = static_cast<double>(convincing ? divisor : std::gcd(divisor, kLargestUsual));
+}
+
+// What a template or another tokenizer adds is not spread evenly over the prompt.
+double Rounding::slack(const Served& request) const {
+  const double added = std::abs(request.prompt - static_cast<double>(request.planned.n));
+  return std::max(block_size_, 16.0) + std::min(added, 64 + 0.02 * request.prompt);
+}
+
+double Rounding::usable(const Served& request) const {
+  if (request.lost() < slack(request)) return std::min(request.hit(), request.reusable);
+  // The last token is always computed, since it yields the next.
+  const double reusable = std::min(request.reusable + 0.5, request.prompt - 1);
+  return std::min(std::floor(reusable / block_size_) * block_size_, request.reusable);
+}
 
 void ServedCollector::add(const Record& record, const Sample& sample) {
   const Reply& reply = record.reply;
@@ -164,6 +198,7 @@ void ServedCollector::link_sources() {
 ServedRun ServedCollector::finish(const RunInfo& info, const ServerSummary& server) {
   choose_pools(info, server);
   link_sources();
+  run_.rounding = Rounding{run_.requests};
   // Fixed-length prompts can only share the prefix that all have.
   guess_sources(run_.requests, info.fixed_length());
   // Steps show only where a reply was decoded.

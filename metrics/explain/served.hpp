@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <numeric>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -67,12 +69,49 @@ struct Served {
   std::vector<Stretch> pauses;  // Gaps that are long by any measure.
 };
 
+template <class Key>
+std::vector<std::uint32_t> ordered_by(std::size_t count, const Key& key) {
+  std::vector<std::uint32_t> order(count);
+  std::iota(order.begin(), order.end(), 0U);
+  std::ranges::stable_sort(order, {}, key);
+  return order;
+}
+
+// How far a cached count may fall short of a length by block size and chat template alone.
+class Rounding {
+ public:
+  Rounding() = default;
+  explicit Rounding(std::span<const Served> requests);
+
+  double block_size() const { return block_size_; }
+  double slack(const Served& request) const;
+  // Of its reusable tokens, those that the server could have hit.
+  double usable(const Served& request) const;
+  bool hit_all(const Served& request) const { return usable(request) <= request.hit(); }
+
+ private:
+  double block_size_ = 1;
+};
+
 // A pool is a worker, or workers that the run cannot tell apart.
 struct ServedRun {
   // The pool of requests whose worker is not known, in a run that names the others'.
   bool nameless(std::uint32_t pool) const { return pools.size() > 1 && pools[pool].empty(); }
 
+  // The first that `stops` the walk among its source, that one's source and so on, or kNoRequest.
+  template <class Stops>
+  std::uint32_t find_source(const Served& request, const Stops& stops) const {
+    constexpr int kMostTurnsBack = 200;
+    std::uint32_t earlier = request.source;
+    for (int back = 0; earlier != kNoRequest && back < kMostTurnsBack; ++back) {
+      if (stops(earlier)) return earlier;
+      earlier = requests[earlier].source;
+    }
+    return kNoRequest;
+  }
+
   std::vector<Served> requests;  // Those with a first token, in order of sending.
+  Rounding rounding;
   std::vector<std::string> names;
   std::vector<std::string> pools;
   std::size_t workers_per_pool = 0;  // 0: not known.

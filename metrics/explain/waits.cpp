@@ -75,13 +75,13 @@ class TtftSplitter {
     behind_prefills += (1 - own_share) * spread;
 
     Split<Behind>& behind = split.behind;
-    behind[Behind::pause] = time.take(pool.paused.over(stay));
-    if (pool.streams.rate_at(cost.ready) > 0.5) {
-      behind[Behind::replies] = time.take(2 * evidence_.costs.step);
-    }
-    behind[Behind::replies] += time.take(waited_for_room(i));
-    behind[Behind::unexplained] = time.take(std::fmax(request.server_queued, waited_its_turn(i)) -
-                                            behind_prefills - behind.total());
+    const Behind silence = evidence_.costs.prices_prefills ? Behind::pause : Behind::unexplained;
+    behind[silence] = time.take(pool.paused.over(stay));
+    if (pool.streams.rate_at(cost.ready) > 0.5)
+      behind[Behind::step] = time.take(2 * evidence_.costs.step);
+    behind[Behind::replies] = time.take(waited_for_room(i));
+    behind[Behind::unexplained] += time.take(std::fmax(request.server_queued, waited_its_turn(i)) -
+                                             behind_prefills - behind.total());
     prefill += time.take(request.server_prefill - prefill - behind_prefills);
     waits[Wait::unexplained] += time.left();
 
@@ -219,6 +219,7 @@ Split<Slowing> split_stream(const Evidence& evidence, const Served& request, dou
   prefills = time.take(prefills);
   const double spread = (kPrefillSpread - 1) * prefills;
   for (const Stretch& pause : request.pauses) {
+    if (!apart && !evidence.costs.prices_prefills) break;
     const double prefilling = apart ? 0 : kPrefillSpread * pool.prefills_in(pause).total();
     seconds[Slowing::pause] += time.take(pause.to - pause.from - prefilling);
   }

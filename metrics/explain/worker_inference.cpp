@@ -8,8 +8,6 @@
 #include <tuple>
 #include <utility>
 
-#include "metrics/explain/copies.hpp"
-
 namespace reprise::explain {
 namespace {
 
@@ -79,9 +77,8 @@ std::uint32_t turn_before(const std::vector<Served>& requests, std::uint32_t i) 
 }
 
 // A hit that ends with the tokens that one turn added was on that turn's worker.
-std::vector<RequestPair> hit_pairs(const std::vector<Served>& requests) {
+std::vector<RequestPair> hit_pairs(const std::vector<Served>& requests, const Rounding& rounding) {
   constexpr int kMostTurnsBack = 64;
-  const Rounding rounding{requests};
   std::vector<RequestPair> pairs;
   for (std::uint32_t i = 0; i < requests.size(); ++i) {
     const double slack = rounding.slack(requests[i]);
@@ -106,10 +103,9 @@ std::vector<RequestPair> hit_pairs(const std::vector<Served>& requests) {
 bool link_rounds(const std::vector<Served>& requests, RequestGroups& groups) {
   constexpr std::uint32_t kLongestRound = 64;
   constexpr std::size_t kFewestSteps = 50;
-  std::vector<std::uint32_t> order(requests.size());
-  std::iota(order.begin(), order.end(), 0U);
-  std::ranges::stable_sort(
-      order, {}, [&](std::uint32_t i) { return std::fmax(requests[i].headers, requests[i].sent); });
+  const std::vector<std::uint32_t> order = ordered_by(requests.size(), [&](std::uint32_t i) {
+    return std::fmax(requests[i].headers, requests[i].sent);
+  });
   std::vector<std::uint32_t> last(order.size(), kNoRequest);
   std::vector<std::uint32_t> steps;
   for (std::uint32_t at = 0; at < order.size(); ++at) {
@@ -180,6 +176,7 @@ std::vector<std::uint32_t> find_workers(const ServedRun& run, RequestGroups& gro
   if (workers.size() < std::max<std::size_t>(run.workers_per_pool, 2)) return {};
   if (run.workers_per_pool > 0) workers.resize(run.workers_per_pool);
   double measured = 0;
+  for (const auto& group : sizes) measured += group.first;
   double chosen = 0;
   for (const bool choosing : {false, true}) {
     for (const auto& group : sizes) {
@@ -191,7 +188,6 @@ std::vector<std::uint32_t> find_workers(const ServedRun& run, RequestGroups& gro
         return groups.conflict(worker, group.second) <= most;
       };
       const auto fitting = std::ranges::count_if(workers, fits);
-      if (!choosing) measured += group.first;
       const auto joined = [&](std::uint32_t worker) {
         return groups.leader(worker) == groups.leader(group.second);
       };
@@ -259,7 +255,7 @@ void infer_workers(ServedRun& run, std::span<const WorkerLink> links) {
   for (const WorkerLink& link : links) {
     groups.link(index(link.first), index(link.second), link.evidence);
   }
-  const std::vector<RequestPair> hits = hit_pairs(requests);
+  const std::vector<RequestPair> hits = hit_pairs(requests, run.rounding);
   for (const auto& [later, earlier] : hits) groups.link(later, earlier, kHitEvidence);
   groups.join_all();
   const bool in_rounds = link_rounds(requests, groups);

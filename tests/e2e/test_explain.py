@@ -69,6 +69,8 @@ def test_waiting_for_a_slow_step_is_no_lack_of_room(simulate, explain):
     findings = explain("run")["findings"]
     assert "the step under way" in [finding["title"] for finding in findings]
     assert all("shorter steps" in finding["advice"] for finding in findings)
+    behind = explain("run")["queued_behind"]
+    assert behind["step"] > 10 * behind["replies"]
     simulate("-c 24 --max-num-seqs 2")
     assert "made room" in explain("run")["findings"][0]["text"]
 
@@ -78,6 +80,14 @@ def test_a_short_run_whose_queue_never_empties_does_not_blame_new_tokens(explain
     told = explain(Path(__file__).parents[1] / "fixtures/evicting-vllm.tar.gz")
     assert told["findings"][0]["cause"] == "eviction"
     assert told["ttft"]["recomputed"] > told["ttft"]["new_prompt"]
+    assert told["queued_behind"]["pause"] == 0
+
+
+def test_a_queued_real_servers_cache_is_found(reprise):
+    run = Path(__file__).parents[1] / "fixtures/evicting-vllm.tar.gz"
+    study = json.loads(reprise("cache", run, "--json").stdout)["run"]
+    assert study["fit"] == "lru"
+    assert study["capacity_tokens_low"] == pytest.approx(24_576, rel=0.1)
 
 
 def test_eviction_and_routing_are_told_apart_without_names(simulate, explain, tmp_path):
