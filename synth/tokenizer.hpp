@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/fetch.hpp"
+#include "traces/format.hpp"
 
 namespace reprise {
 
@@ -28,6 +29,12 @@ class Tokenizer {
 // no file. Throws InputError, as may the first encode(), which parses the file.
 std::unique_ptr<Tokenizer> load_tokenizer(const std::string& name,
                                           const std::string& revision = "main");
+
+// The same, for the readers of traces.
+inline Tokenize load_tokenize(const std::string& name, const std::string& revision = "main") {
+  const std::shared_ptr<const Tokenizer> tokenizer = load_tokenizer(name, revision);
+  return [tokenizer](std::string_view text) { return tokenizer->encode(text); };
+}
 
 // Counts with the /tokenize route below `root_url`. Null if the server has none or
 // does not answer. encode() throws RunError.

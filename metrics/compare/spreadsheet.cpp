@@ -192,10 +192,8 @@ std::optional<double> Spreadsheet::number(const Row& row, const std::string& col
   const std::optional<double> comma = read_with_mark(bare_number(cell), ',');
   const std::string quoted = fmt::format("{} \"{}\"", column, printable(cell, 60));
   if (!point && !comma) {
-    throw InputError{
-        where(row), quoted + " is not a number of 0 or more",
-        std::string{"Write it like 1234.5, without a unit."} +
-            (column.find("usd") == std::string::npos ? "" : " Prices are in US dollars.")};
+    throw InputError{where(row), quoted + " is not a number of 0 or more",
+                     "Write it like 1234.5, in the unit of the column's name."};
   }
   if (!point || !comma || point == comma) return point ? point : comma;
   if (decimal_mark_ != 0) return decimal_mark_ == '.' ? point : comma;

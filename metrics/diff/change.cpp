@@ -293,14 +293,23 @@ std::optional<StandardError> backlog_error(const DiffFigure& figure, const Pairi
   }
   if (steps.size() < kFewestSteps) return std::nullopt;
   const auto count = static_cast<double>(steps.size());
-  const double drift = std::reduce(steps.begin(), steps.end()) / count;
-  double variance = 0;
-  for (const double step : steps) variance += (step - drift) * (step - drift) / (count - 1);
+  const double variance = squares_of(steps) / (count - 1);
   // Steps between the means of stretches have two thirds of the walk's variance.
   return StandardError{std::sqrt(1.5 * variance * squares), count - 1};
 }
 
 }  // namespace
+
+double mean_of(const std::vector<double>& values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+double squares_of(const std::vector<double>& values) {
+  const double mean = mean_of(values);
+  double squares = 0;
+  for (const double value : values) squares += (value - mean) * (value - mean);
+  return squares;
+}
 
 std::span<const DiffFigure> diff_figures() { return kDiffFigures; }
 

@@ -41,6 +41,10 @@ struct Change {
   std::vector<StandardError> errors;
 };
 
+double mean_of(const std::vector<double>& values);
+// Summed, of their distances from that mean.
+double squares_of(const std::vector<double>& values);
+
 // The 95% interval of the figure's change. Absent with too few samples.
 std::optional<Interval> change_interval(const DiffFigure& figure, const Change& change);
 

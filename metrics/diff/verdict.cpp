@@ -1,24 +1,12 @@
 // From the changes between runs to the verdict on one point.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <set>
 
 #include "metrics/diff/diff.hpp"
 
 namespace reprise {
 namespace {
-
-double mean_of(const std::vector<double>& values) {
-  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
-}
-
-double squares_of(const std::vector<double>& values) {
-  const double mean = mean_of(values);
-  double squares = 0;
-  for (const double value : values) squares += (value - mean) * (value - mean);
-  return squares;
-}
 
 // Repeats, and how they are set beside each other.
 class Repeated {

@@ -38,8 +38,9 @@ std::string element(std::string_view tag, std::string_view text, std::string_vie
 
 // A paragraph in which `backticks` mark a command.
 std::string prose(std::string_view text, std::string_view style = "") {
-  const std::vector<std::string> pieces = split(element("p", text, style), '`');
-  if (pieces.size() % 2 == 0) return element("p", text, style);
+  std::string plain = element("p", text, style);
+  const std::vector<std::string> pieces = split(plain, '`');
+  if (pieces.size() % 2 == 0) return plain;
   std::string out;
   for (std::size_t i = 0; i < pieces.size(); ++i) {
     out += i % 2 == 0 ? pieces[i] : "<code>" + pieces[i] + "</code>";

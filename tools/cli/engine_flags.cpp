@@ -31,7 +31,7 @@ void EngineFlags::define(Flags& flags, const char* section) {
 EngineProfile EngineFlags::profile() const {
   const std::size_t all = profile_fields().size();
   EngineProfile profile;
-  if (const auto layout = model_.layout()) layout->describe(profile);
+  if (const auto& layout = model_.layout()) layout->describe(profile);
   // The file's sizes in bytes may need a flag's bytes_per_token, and an estimate needs the workers.
   profile = file_
                 ? read_engine_profile(*file_, profile, with_flags({}, /*fields=*/1).bytes_per_token)
@@ -52,7 +52,7 @@ StatedProfile EngineFlags::stated() const {
 }
 
 std::vector<std::string> EngineFlags::notes() const {
-  const auto layout = model_.layout();
+  const auto& layout = model_.layout();
   return layout ? std::vector{layout_text(*layout)} : std::vector<std::string>{};
 }
 

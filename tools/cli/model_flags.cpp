@@ -42,14 +42,14 @@ const Path& ModelFlags::file() const {
   return file_;
 }
 
-std::optional<KvLayout> ModelFlags::layout() const {
-  if (given()) return kv_layout(file(), kv_dtype_);
-  if (kv_dtype_ == "auto") return std::nullopt;
+const std::optional<KvLayout>& ModelFlags::layout() const {
+  if (given() && !layout_) layout_ = kv_layout(file(), kv_dtype_);
+  if (given() || kv_dtype_ == "auto") return layout_;
   throw InputError{"--kv-dtype needs a model", "Add --model-config."};
 }
 
 EngineProfile ModelFlags::estimated(const EngineProfile& profile) const {
-  const std::optional<KvLayout> cache = layout();
+  const std::optional<KvLayout>& cache = layout();
   if (!cache || !flags_ || hardware().empty()) {
     if (roofline_.precision.empty()) return profile;
     throw InputError{"--precision applies only to an estimate",

@@ -23,7 +23,7 @@ class ModelFlags {
   void place(const std::string& hardware, std::int64_t chips_per_worker);
 
   // These may download. They throw InputError or RunError.
-  std::optional<KvLayout> layout() const;
+  const std::optional<KvLayout>& layout() const;
   // `profile` itself without a model or --hardware.
   EngineProfile estimated(const EngineProfile& profile) const;
 
@@ -33,6 +33,7 @@ class ModelFlags {
   std::optional<Flags> flags_;
   std::string config_;
   mutable Path file_;  // So that the hub is asked once.
+  mutable std::optional<KvLayout> layout_;
   std::string kv_dtype_ = "auto";
   RooflineSettings roofline_;
   std::int64_t chips_per_worker_ = 0;

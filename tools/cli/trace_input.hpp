@@ -1,7 +1,6 @@
 // The operands and flags of the commands that read traces without replaying them.
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -26,10 +25,7 @@ inline void define_inputs(Flags& flags, std::vector<Path>& inputs,
 inline void define_trace_input(Flags& flags, std::vector<Path>& inputs, Tokenize& tokenize) {
   define_inputs(flags, inputs);
   flags.parsed("--tokenizer", "NAME", "Tokenizes the text of request logs",
-               [&tokenize](const std::string& name) {
-                 const std::shared_ptr<const Tokenizer> tokenizer = load_tokenizer(name);
-                 tokenize = [tokenizer](std::string_view text) { return tokenizer->encode(text); };
-               });
+               [&tokenize](const std::string& name) { tokenize = load_tokenize(name); });
 }
 
 }  // namespace reprise

@@ -68,7 +68,7 @@ CacheStudySettings cache_settings(CacheOptions options, const Flags& flags) {
             "Name only traces to vary them.");
     settings.run = unpacked_input(input);
   }
-  if (const auto layout = options.model.layout()) {
+  if (const auto& layout = options.model.layout()) {
     settings.bytes_per_token = layout->bytes_per_token();
     note(layout_text(*layout));
     if (layout->has_checkpoints()) {

@@ -44,11 +44,9 @@ Action define_record(Flags& flags) {
   flags.option("-o,--output", job->output, "FILE", "The corpus to write (.rpz)").required();
   flags.option("--port", proxy.port, "N", "0 picks a free port (8080)");
   flags.option("--host", proxy.host, "ADDRESS", "Where to listen (127.0.0.1)");
-  flags.parsed("--tokenizer", "NAME", "Hugging Face name or path (4 bytes a token)",
-               [&tokenize = job->tokenize](const std::string& name) {
-                 const std::shared_ptr<const Tokenizer> tokenizer = load_tokenizer(name);
-                 tokenize = [tokenizer](std::string_view text) { return tokenizer->encode(text); };
-               });
+  flags.parsed(
+      "--tokenizer", "NAME", "Hugging Face name or path (4 bytes a token)",
+      [&tokenize = job->tokenize](const std::string& name) { tokenize = load_tokenize(name); });
   flags.option("--max-connections", proxy.max_connections, "N", "Of clients, at a time (1024)");
   flags.option("--cacert", proxy.access.ca_file, "FILE", "Trust this certificate authority");
   flags.toggle("--insecure", proxy.access.insecure, "Do not verify certificates");

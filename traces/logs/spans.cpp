@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "base/json.hpp"
+#include "base/json_fields.hpp"
 #include "base/random.hpp"
 #include "traces/logs/formats.hpp"
 #include "traces/logs/request_hasher.hpp"
@@ -13,13 +13,6 @@
 
 namespace reprise::logs {
 namespace {
-
-// Null for what is absent, whatever `object` is.
-const Json& span_member(const Json& object, const std::string& name) {
-  static const Json absent;
-  const auto found = object.find(name);
-  return found == object.end() ? absent : *found;
-}
 
 // OTLP wraps each value in an object that names its type.
 Json unwrapped_value(Field value) {
@@ -96,8 +89,8 @@ class SpanAttributes {
 Json span_blocks(const Json& parts) {
   Json blocks = Json::array();
   for (const Json& part : parts) {
-    const Json& type = span_member(part, "type");
-    const auto of = [&part](const std::string& name) { return span_member(part, name); };
+    const Json& type = field_at(part, "type");
+    const auto of = [&part](const std::string& name) { return field_at(part, name); };
     if (type == "tool_call") {
       blocks.push_back({{"type", "tool_use"},
                         {"id", of("id")},
@@ -126,8 +119,8 @@ Json span_messages(const SpanAttributes& attributes, const char* name, const cha
   for (Json& message : messages) {
     if (!message.contains("parts")) continue;
     Json blocks = span_blocks(message["parts"]);
-    const bool result = span_member(message, "role") == "tool";
-    message = {{"role", result ? "user" : span_member(message, "role")}, {"content", blocks}};
+    const bool result = field_at(message, "role") == "tool";
+    message = {{"role", result ? "user" : field_at(message, "role")}, {"content", blocks}};
   }
   return messages;
 }

@@ -127,11 +127,8 @@ Corpus load_workload(const WorkloadSettings& settings) {
     return make_corpus(fixed_length_traces(*settings.fixed_length, settings.seed), settings.limits);
   }
   Tokenize tokenize;
-  if (const CorpusLimits& limits = settings.limits; !limits.tokenizer.empty()) {
-    const std::shared_ptr<Tokenizer> tokenizer =
-        load_tokenizer(limits.tokenizer, limits.tokenizer_revision);
-    tokenize = [tokenizer](std::string_view text) { return tokenizer->encode(text); };
-  }
+  if (const CorpusLimits& limits = settings.limits; !limits.tokenizer.empty())
+    tokenize = load_tokenize(limits.tokenizer, limits.tokenizer_revision);
   Corpus corpus = settings.hf_dataset.empty()
                       ? load_corpus(settings.inputs, settings.limits, tokenize)
                       : load_cached_corpus(hub_dataset_file(settings.hf_dataset, "traces.jsonl"),
