@@ -15,7 +15,7 @@ namespace {
 // Enough steps to average out the jitter of single events.
 constexpr double kStepsPerPeriod = 16;
 // Under a standing queue some prefill is always under way. A period then ends at a first token,
-// after so many that the chunk which spills into the next one is a small error.
+// after so many prefills or chunks that the chunk which spills into the next one is a small error.
 constexpr int kPrefillsPerPeriod = 16;
 // Of one step's tokens to the client, from the first to the last.
 constexpr Duration kLongestDelivery = std::chrono::milliseconds{10};
@@ -73,9 +73,10 @@ class PeriodCutter {
   std::vector<BusyPeriod> cut() {
     while (prefilled_ < requests_.size() || now_ < lead_end_) {
       if (now_ < lead_end_) {
-        pass(decode_step(), /*with_steps=*/false);
+        const double steps = decode_step();
+        pass(lead_at_, steps);
       } else if (arrived_ > prefilled_) {
-        pass(end_of_prefill_step(), /*with_steps=*/true);
+        pass(end_of_prefill_step(), 0);
       } else {
         wake_up();
       }
@@ -102,7 +103,8 @@ class PeriodCutter {
     return requests_[last].first_token;
   }
 
-  Time decode_step() {
+  // Up to the lead's next event. Returns how many steps that is.
+  double decode_step() {
     Duration gap{};
     while (lead_at_ <= now_)
       lead_at_ += gap = std::chrono::microseconds{lead_->gaps_us[lead_gap_++]};
@@ -117,14 +119,14 @@ class PeriodCutter {
     step.add_decode(batch, batch_.context * batch / std::max(batch_.size, 1.0),
                     profile_.draft_length);
     add_work(open_.work, step, steps);
-    return lead_at_;
+    return steps;
   }
 
-  // With `with_steps`, nothing was decoding whose events would have counted them.
-  void pass(Time until, bool with_steps) {
+  void pass(Time until, double decode_steps) {
     open_.seconds += to_seconds(until - now_);
     now_ = until;
     while (arrived_ < arrivals_.size() && arrivals_[arrived_].first <= now_) ++arrived_;
+    if (arrived_ > prefilled_) steps_with_queue_ += decode_steps;
     Tokens computed;
     for (; prefilled_ < requests_.size() && requests_[prefilled_].first_token <= now_;
          ++prefilled_) {
@@ -134,16 +136,27 @@ class PeriodCutter {
       add_work(open_.work, prefill, share_);
       computed += request.prompt - request.cached;
       ++prefills_;
+      latest_served_ = std::max(latest_served_, request.start);
       consider_as_lead(request);
     }
     const auto chunks =
         static_cast<double>(covering_blocks(computed, profile_.max_num_batched_tokens).n);
+    const double mixed = std::min(chunks, steps_with_queue_);
     open_.work.prefill_steps += chunks * share_;
-    if (with_steps) open_.work.steps += chunks;
-    const bool settled = arrived_ == prefilled_;
-    if (settled ? prefills_ > 0 || open_.work.steps >= kStepsPerPeriod
-                : computed.n > 0 && prefills_ >= kPrefillsPerPeriod) {
-      close();
+    open_.work.mixed_steps += mixed * share_;
+    // No token marked the steps that only prefilled.
+    if (decode_steps == 0) open_.work.steps += std::max(1.0, chunks - mixed);
+    steps_with_queue_ -= mixed;
+    if (arrived_ == prefilled_) {
+      steps_with_queue_ = 0;
+      if (prefills_ > 0 || open_.work.steps >= kStepsPerPeriod) close();
+    } else if (computed.n > 0) {
+      // A prompt that another overtook may be far along.
+      const bool in_order = arrivals_[prefilled_].first > latest_served_;
+      if (prefills_ >= kPrefillsPerPeriod ||
+          (in_order && open_.work.prefill_steps >= kPrefillsPerPeriod)) {
+        close();
+      }
     }
   }
 
@@ -170,6 +183,8 @@ class PeriodCutter {
   Time now_ = Time::min();
   std::size_t arrived_ = 0;
   std::size_t prefilled_ = 0;
+  Time latest_served_ = Time::min();  // The latest start of those.
+  double steps_with_queue_ = 0;  // That decoded while a prompt was due, and no chunk claims yet.
 
   const SeenRequest* lead_ = nullptr;
   std::size_t lead_gap_ = 0;

@@ -41,6 +41,7 @@ constexpr ProfileField kProfileFields[] = {
     {"jitter_seed", &P::jitter_seed, "Draws other noise for the same workload", true},
     {"batch_ms", &P::batch_ms, "Cost per square root of a step's decoded tokens", true},
     {"prefill_ms", &P::prefill_ms, "Added fixed cost of a step that prefills", true},
+    {"mixed_ms", &P::mixed_ms, "Its further cost if that step decodes too", true},
     {"frontend_threads", &P::frontend_threads, "Requests taken in at once; 0 for no limit", true},
     {"long_prefill_token_threshold", &P::long_prefill_token_threshold,
      "Most tokens of one prompt per step; 0 for no limit", true},

@@ -40,6 +40,7 @@ struct EngineProfile {
 
   double batch_ms = 0;
   double prefill_ms = 0;
+  double mixed_ms = 0;
   std::int64_t frontend_threads = 0;
   Tokens long_prefill_token_threshold;
   std::int64_t async_scheduling = 0;

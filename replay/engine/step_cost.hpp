@@ -21,6 +21,7 @@ struct Work {
   double request_tokens = 0;
   double batch_roots = 0;  // For each step, the square root of its decode_tokens.
   double prefill_steps = 0;
+  double mixed_steps = 0;  // Those of them that decode too.
 
   void add_prefill(Tokens context, Tokens count) {
     const auto n = static_cast<double>(count.n);
@@ -56,6 +57,7 @@ inline constexpr CostTerm kCostTerms[] = {
     {&Work::request_tokens, &EngineProfile::request_us_per_token, 1e-6},
     {&Work::batch_roots, &EngineProfile::batch_ms, 1e-3},
     {&Work::prefill_steps, &EngineProfile::prefill_ms, 1e-3},
+    {&Work::mixed_steps, &EngineProfile::mixed_ms, 1e-3},
 };
 
 inline double seconds_of(const Work& work, const EngineProfile& profile) {

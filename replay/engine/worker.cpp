@@ -89,6 +89,7 @@ Duration Worker::begin_step(Time start) {
   if (step.budget == budget) return {};
   step.work.add_decode(static_cast<double>(step.batch), static_cast<double>(step.context.n),
                        profile_.draft_length);
+  if (step.batch > 0) step.work.mixed_steps = step.work.prefill_steps;
   // Log-normal with a mean of 1, so that the costs keep their meaning.
   const double spread = profile_.step_jitter;
   const double noise = spread > 0 ? std::exp(spread * (jitter_.normal() - spread / 2)) : 1;

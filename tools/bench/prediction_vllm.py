@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Calibrates on the real vLLM of the tests at two loads, and predicts three others.
+"""Calibrates on two short runs of the real vLLM of the tests, and predicts long ones at other loads.
 
 The heavier ones evict. The calibration gets no flags, and runs that are in the folder are kept.
 
@@ -11,6 +11,7 @@ import argparse
 import importlib
 import sys
 import urllib.request
+from dataclasses import dataclass
 from pathlib import Path
 
 from prediction_runs import hold_out, reprise
@@ -23,20 +24,28 @@ LAYOUTS = {
     "sliding-window": {"kv_tokens": 131_072, "sliding_window": 128},
     "recurrent": {"kv_tokens": 131_072, "recurrent_layers": 3},
 }
-FITTED_LANES, PREDICTED_LANES = (6, 16), (11, 20, 26)
+FITTED_LANES, FITTED_WINDOW = (6, 13), "60s"
 # Long steps, so that the front end's share of a busy machine matters little.
 COSTS = {"step_ms": 40, "token_us": 80}
 LOAD = "--trace-idle-gap-cap-seconds 2 --warmup-requests-per-lane 2"
 
 
-def measure(args: argparse.Namespace, layout: str, runs: dict[int, Path]) -> None:
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    lanes: int
+    window: str
+
+
+def measure(args: argparse.Namespace, layout: str, runs: list[Run]) -> None:
     settings = launch.Settings(**LAYOUTS[layout], **COSTS)
     with launch.vllm(args.output / f"{layout}.log", settings) as server:
-        for lanes, run in runs.items():
+        for run in runs:
             urllib.request.urlopen(f"{server.url}/reset_prefix_cache", b"").close()
             target = ["--url", server.url, "--tokenizer", launch.MODEL]
-            load = ["-i", args.traces, "-c", lanes, "--benchmark-duration", args.window]
-            reprise(args.program, "profile", *target, *load, *LOAD.split(), "-o", run)
+            load = ["-i", args.traces, "-c", run.lanes, "--random-seed", args.seed, *LOAD.split()]
+            window = ["--benchmark-duration", run.window]
+            reprise(args.program, "profile", *target, *load, *window, "-o", run.folder)
 
 
 def main() -> None:
@@ -44,16 +53,25 @@ def main() -> None:
     parser.add_argument("--program", type=Path, default=Path("build/reprise"))
     parser.add_argument("--traces", type=Path, required=True, help="of up to 30,000 tokens")
     parser.add_argument("--layouts", nargs="+", choices=LAYOUTS, default=list(LAYOUTS))
-    parser.add_argument("--window", default="60s")
+    parser.add_argument("--lanes", type=int, nargs="+", default=[10, 17, 22], help="to predict")
+    parser.add_argument("--window", default="5m", help="of those runs")
+    parser.add_argument("--repeats", type=int, default=2, help="of each")
+    parser.add_argument("--seed", type=int, default=13)
     parser.add_argument("-o", "--output", type=Path, required=True)
     args = parser.parse_args()
     args.output.mkdir(parents=True, exist_ok=True)
     for layout in args.layouts:
-        runs = {n: args.output / f"vllm-{layout}-c{n}" for n in FITTED_LANES + PREDICTED_LANES}
-        if missing := {lanes: run for lanes, run in runs.items() if not run.exists()}:
+        stem = args.output / f"vllm-{layout}"
+        fitted = [Run(Path(f"{stem}-c{n}"), n, FITTED_WINDOW) for n in FITTED_LANES]
+        predicted = [
+            Run(Path(f"{stem}-c{n}.{repeat + 1}"), n, args.window)
+            for repeat in range(args.repeats)
+            for n in args.lanes
+        ]
+        if missing := [run for run in fitted + predicted if not run.folder.exists()]:
             measure(args, layout, missing)
-        fitted, predicted = ([runs[n] for n in lanes] for lanes in (FITTED_LANES, PREDICTED_LANES))
-        hold_out(args.program, args.traces, fitted, predicted, [])
+        folders = ([run.folder for run in runs] for runs in (fitted, predicted))
+        hold_out(args.program, args.traces, next(folders), next(folders), [])
 
 
 if __name__ == "__main__":

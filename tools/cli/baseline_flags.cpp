@@ -51,6 +51,7 @@ void supply_engine(Flags& flags, const RunSettings& saved) {
                                                  "step_ms",
                                                  "batch_ms",
                                                  "prefill_ms",
+                                                 "mixed_ms",
                                                  "prefill_us_per_token",
                                                  "prefill_ns_per_pair",
                                                  "decode_us_per_token",

@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <deque>
-#include <utility>
+#include <unordered_set>
 #include <vector>
 
 #include "replay/engine/memory/kv_memory.hpp"
@@ -15,6 +15,7 @@ constexpr double kLeastKeptOfSaved = 0.25;    // Of a saved conversation, to loa
 
 // Slots share nothing, and a request that takes one overwrites all but their common prefix.
 // The CPU and disk tiers hold whole conversations, and the worker stalls while it copies them.
+// As each request starts, every idle slot that they lack is copied, as with --cache-idle-slots.
 class SlotMemory : public KvMemory {
  public:
   explicit SlotMemory(const EngineProfile& profile)
@@ -35,7 +36,7 @@ class SlotMemory : public KvMemory {
     Tokens hit;
     for (Slot& slot : slots_) {
       if (slot.busy) continue;
-      if (oldest == nullptr || slot.last_use < oldest->last_use) oldest = &slot;
+      if (oldest == nullptr || slot.held.use < oldest->held.use) oldest = &slot;
       const Tokens here = common(slot.held, sequence.keys, limit);
       if (here <= hit || share(here, sequence.length) <= kLeastSlotSimilarity) continue;
       similar = &slot;
@@ -46,10 +47,14 @@ class SlotMemory : public KvMemory {
     Admission admission{{.gpu = common(slot.held, sequence.keys, limit)}};
     const bool tiered = profile_.cpu_capacity.n > 0 || profile_.disk_capacity.n > 0;
     if (tiered && (similar == nullptr || share(hit, slot.held.length) < kLeastKeptUnsaved)) {
-      swap(slot.held, sequence.keys, limit, admission);
+      save(slot.held, admission);
+      load(slot.held, sequence.keys, limit, admission);
     }
     slot.held = {sequence.keys, sequence.length};
     slot.busy = true;
+    for (const Slot& other : slots_) {
+      if (tiered && !other.busy) save(other.held, admission);
+    }
     sequence.slot = static_cast<std::size_t>(&slot - slots_.data());
     sequence.room = sequence.limit;
     return admission;
@@ -61,7 +66,7 @@ class SlotMemory : public KvMemory {
     Slot& slot = slots_[sequence.slot];
     slot.held.length = sequence.computed;
     slot.busy = false;
-    slot.last_use = ++uses_;
+    slot.held.use = ++uses_;
   }
 
   double usage() const override {
@@ -73,11 +78,11 @@ class SlotMemory : public KvMemory {
   struct Held {
     BlockKeys keys;
     Tokens length;
+    std::uint64_t use = 0;  // Counts the requests that have ended.
   };
   struct Slot {
     Held held;
     bool busy = false;
-    std::uint64_t last_use = 0;
   };
 
   static double share(Tokens part, Tokens whole) {
@@ -93,10 +98,26 @@ class SlotMemory : public KvMemory {
         std::min({held.keys.common_prefix(keys), limit, whole_blocks(held.length, size)}), size);
   }
 
-  // Saves the slot's conversation, and loads one that serves the prompt better and wastes less.
-  void swap(const Held& old, const BlockKeys& keys, Blocks limit, Admission& admission) {
-    admission.stall_seconds += seconds(old.length, profile_.cpu_write_us_per_token);
-    if (old.length.n > 0) saved_.push_front(old);
+  void save(const Held& held, Admission& admission) {
+    const auto overflows = [&](Tokens size) {
+      return size - profile_.cpu_capacity > profile_.disk_capacity;
+    };
+    if (held.length.n == 0 || overflows(held.length) || !saved_uses_.insert(held.use).second)
+      return;
+    admission.stall_seconds += seconds(held.length, profile_.cpu_write_us_per_token);
+    saved_.push_front(held);
+    saved_size_ += held.length;
+    while (overflows(saved_size_)) forget(std::prev(saved_.end()));
+  }
+
+  void forget(const std::deque<Held>::iterator& held) {
+    saved_size_ -= held->length;
+    saved_uses_.erase(held->use);
+    saved_.erase(held);
+  }
+
+  // Takes a saved conversation, if it serves the prompt better than `old` and wastes less.
+  void load(const Held& old, const BlockKeys& keys, Blocks limit, Admission& admission) {
     double best_kept = share(admission.hits.gpu, old.length);
     auto best = saved_.end();
     Tokens newer;
@@ -110,22 +131,19 @@ class SlotMemory : public KvMemory {
       const bool on_disk = profile_.disk_capacity.n > 0 && newer > profile_.cpu_capacity;
       admission.hits = on_disk ? TierHits{.disk = hit} : TierHits{.cpu = hit};
     }
-    if (best != saved_.end()) {
-      admission.stall_seconds +=
-          seconds(best->length, admission.hits.disk.n > 0 ? profile_.disk_us_per_token
-                                                          : profile_.cpu_us_per_token);
-      newer -= best->length;
-      saved_.erase(best);
-    }
-    for (; newer - profile_.cpu_capacity > profile_.disk_capacity; saved_.pop_back()) {
-      newer -= saved_.back().length;
-    }
+    if (best == saved_.end()) return;
+    admission.stall_seconds +=
+        seconds(best->length,
+                admission.hits.disk.n > 0 ? profile_.disk_us_per_token : profile_.cpu_us_per_token);
+    forget(best);
   }
 
   EngineProfile profile_;
   std::vector<Slot> slots_;
   std::uint64_t uses_ = 0;
   std::deque<Held> saved_;  // Newest first. Those past cpu_capacity are on disk.
+  std::unordered_set<std::uint64_t> saved_uses_;
+  Tokens saved_size_;
 };
 
 }  // namespace

@@ -45,7 +45,7 @@ EngineProfile fit_to_quickest(std::span<const ObservedRun> runs,
   const double least_ms = percentile(gaps_ms, 0.05);
   const double drafts_ms = profile.draft_ms_per_token * static_cast<double>(profile.draft_length);
   profile.step_ms = std::max(0.0, least_ms - drafts_ms);
-  profile.batch_ms = profile.decode_us_per_token = 0;
+  profile.batch_ms = profile.mixed_ms = profile.decode_us_per_token = 0;
   profile.decode_ns_per_pair =
       1e6 * (percentile(gaps_ms, 0.5) - least_ms) * worker_seconds / context_seconds;
 

@@ -23,7 +23,7 @@ using Change = std::function<void(EngineProfile&)>;
 const std::vector<std::vector<double EngineProfile::*>> kCostGroups = {
     {&EngineProfile::prefill_us_per_token, &EngineProfile::prefill_ns_per_pair},
     {&EngineProfile::step_ms},
-    {&EngineProfile::prefill_ms},
+    {&EngineProfile::prefill_ms, &EngineProfile::mixed_ms},
     {&EngineProfile::batch_ms, &EngineProfile::decode_us_per_token,
      &EngineProfile::decode_ns_per_pair},
     {&EngineProfile::request_ms, &EngineProfile::request_us_per_token},
