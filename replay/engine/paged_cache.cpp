@@ -1,6 +1,7 @@
 #include "replay/engine/paged_cache.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/random.hpp"
 
@@ -20,14 +21,18 @@ BlockKeys unused_keys(const PrefixTree& tree, std::uint64_t label, Blocks size) 
 std::optional<PagedCache::Lease> PagedCache::acquire(const BlockKeys& keys, Blocks limit,
                                                      Blocks total) {
   const PrefixTree::Place hit = tree_.find(keys, limit);
-  NodeId pinned = hit.node;
-  while (pinned != PrefixTree::kRoot && uses_[pinned].pins == 0) pinned = tree_[pinned].parent;
-  const Blocks already_in_use = std::min(hit.depth, tree_[pinned].end);
-  if (in_use() + total - already_in_use > capacity_) return std::nullopt;
+  if (in_use() + total - held(hit) > capacity_) return std::nullopt;
 
   Lease lease{.total = total};
   reserved_ += total;
-  extend_pin(lease, hit);
+  const NodeId last = cut(hit);
+  // vLLM hits the older of two copies, so it is the newer that is left to age.
+  for (NodeId id = last; id != PrefixTree::kRoot; id = tree_[id].parent) {
+    if (uses_[id].twin == PrefixTree::kRoot) continue;
+    idle_.splice(uses_[id].pins > 0 ? idle_.end() : uses_[id].entry, idle_, uses_[uses_[id].twin].entry);
+    part_twins(id);
+  }
+  extend_pin(lease, last);
   return lease;  // Nothing is evicted until resize() or share() puts the room to use.
 }
 
@@ -42,16 +47,8 @@ bool PagedCache::resize(Lease& lease, Blocks total) {
 void PagedCache::share(Lease& lease, const BlockKeys& keys, Blocks end) {
   evict_beyond(capacity_);
   if (end <= lease.shared) return;
-  // Blocks that were cached, but of no use without a checkpoint, now exist twice. As in vLLM, the
-  // older copy takes room until its turn to be evicted. Here it is a prompt that none can find.
-  const PrefixTree::Place known = tree_.find(keys, end, lease.node);
-  for (NodeId id = known.node; id != lease.node; id = tree_[id].parent) {
-    const Blocks size = std::min(known.depth, tree_[id].end) - tree_[id].begin;
-    const NodeId spare = tree_.add(PrefixTree::kRoot, unused_keys(tree_, id, size), size);
-    track(spare, 0);
-    if (uses_[id].pins == 0) idle_.splice(uses_[id].entry, idle_, uses_[spare].entry);
-    evictable_ += size;
-  }
+  const NodeId known = cut(tree_.find(keys, end, lease.node));
+  for (NodeId id = known; id != lease.node; id = tree_[id].parent) add_copy(id);
   extend_pin(lease, known);
   if (end == lease.shared) return;
   lease.node = tree_.add(lease.node, keys, end);
@@ -84,26 +81,56 @@ Blocks PagedCache::store(const BlockKeys& keys, Blocks end) {
 
 void PagedCache::evict_first(const BlockKeys& keys) {
   Order moved;
-  for (NodeId id = tree_.find(keys, keys.size()).node; id != PrefixTree::kRoot;
-       id = tree_[id].parent) {
+  for (NodeId id = tree_.find(keys, keys.size()).node;
+       id != PrefixTree::kRoot && uses_[id].pins == 0; id = tree_[id].parent) {
     moved.splice(moved.end(), idle_, uses_[id].entry);
   }
   idle_.splice(idle_.begin(), moved);
 }
 
-// Swaps reserved blocks of the lease for the tree's, up to `place`.
-void PagedCache::extend_pin(Lease& lease, PrefixTree::Place place) {
-  const NodeId last = tree_.cut(place);
-  if (last != place.node) track(last, uses_[place.node].pins);
+Blocks PagedCache::held(PrefixTree::Place place) const {
+  NodeId id = place.node;
+  while (id != PrefixTree::kRoot && uses_[id].pins == 0) id = tree_[id].parent;
+  return std::min(place.depth, tree_[id].end);
+}
+
+PagedCache::NodeId PagedCache::cut(PrefixTree::Place place) {
+  const NodeId head = tree_.cut(place);
+  if (head == place.node) return head;
+  track(head, uses_[place.node].pins);
+  if (uses_[head].pins == 0) idle_.splice(std::next(uses_[place.node].entry), idle_, uses_[head].entry);
+  return head;
+}
+
+// Blocks that were cached, but of no use without a checkpoint, are computed again. As in vLLM, the
+// older copy takes room until its turn to be evicted. Here it is a prompt that none can find.
+void PagedCache::add_copy(NodeId node) {
+  const Blocks size = tree_[node].size();
+  const NodeId copy = tree_.add(PrefixTree::kRoot, unused_keys(tree_, node, size), size);
+  track(copy, 0);
+  evictable_ += size;
+  if (uses_[node].pins > 0) return;
+  idle_.splice(uses_[node].entry, idle_, uses_[copy].entry);
+  if (uses_[node].twin != PrefixTree::kRoot) return;
+  uses_[node].twin = copy;
+  uses_[copy].twin = node;
+}
+
+void PagedCache::part_twins(NodeId node) {
+  uses_[std::exchange(uses_[node].twin, PrefixTree::kRoot)].twin = PrefixTree::kRoot;
+}
+
+// Swaps reserved blocks of the lease for the tree's, up to the end of `last`.
+void PagedCache::extend_pin(Lease& lease, NodeId last) {
   for (NodeId id = last; id != lease.node; id = tree_[id].parent) {
     if (uses_[id].pins++ > 0) continue;
     held_.splice(held_.end(), idle_, uses_[id].entry);
     pinned_ += tree_[id].size();
     evictable_ -= tree_[id].size();
   }
-  reserved_ -= place.depth - lease.shared;
+  reserved_ -= tree_[last].end - lease.shared;
   lease.node = last;
-  lease.shared = place.depth;
+  lease.shared = tree_[last].end;
 }
 
 void PagedCache::track(NodeId node, int pins) {
@@ -116,7 +143,10 @@ void PagedCache::evict_beyond(Blocks limit) {
   while (in_use() + evictable_ > limit) {
     const NodeId oldest = idle_.front();
     const Blocks count = std::min(in_use() + evictable_ - limit, tree_[oldest].size());
-    if (count == tree_[oldest].size()) idle_.pop_front();
+    if (count == tree_[oldest].size()) {
+      idle_.pop_front();
+      part_twins(oldest);
+    }
     tree_.trim(oldest, count);
     evictable_ -= count;
   }

@@ -29,6 +29,9 @@ class PagedCache {
   // The cached leading blocks of `keys`, at most `limit`. It does not count as a use.
   Blocks match(const BlockKeys& keys, Blocks limit) const { return tree_.find(keys, limit).depth; }
 
+  // Those of them that leases hold.
+  Blocks held(const BlockKeys& keys, Blocks limit) const { return held(tree_.find(keys, limit)); }
+
   // Pins what match() finds and reserves the rest of `total`. Without room, nothing changes.
   std::optional<Lease> acquire(const BlockKeys& keys, Blocks limit, Blocks total);
 
@@ -44,7 +47,7 @@ class PagedCache {
   // Returns how many were new.
   Blocks store(const BlockKeys& keys, Blocks end);
 
-  // Moves a stored prompt, which no other extends or holds, to the head of the eviction order.
+  // Moves a stored prompt, which no other extends, to the head of the eviction order.
   void evict_first(const BlockKeys& keys);
 
   // Of the blocks that no lease holds.
@@ -59,9 +62,14 @@ class PagedCache {
   struct Use {
     int pins = 0;           // Leases on it or below it.
     Order::iterator entry;  // In `held_` while pinned, else in `idle_`.
+    NodeId twin = PrefixTree::kRoot;  // Between a node and its older copy, until one is hit or gone.
   };
 
-  void extend_pin(Lease& lease, PrefixTree::Place place);
+  Blocks held(PrefixTree::Place place) const;
+  NodeId cut(PrefixTree::Place place);
+  void extend_pin(Lease& lease, NodeId last);
+  void add_copy(NodeId node);
+  void part_twins(NodeId node);
   void track(NodeId node, int pins);
   void evict_beyond(Blocks limit);
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "base/units.hpp"
 #include "replay/engine/block_keys.hpp"
@@ -37,6 +38,20 @@ struct Emission {
   const Journey* journey = nullptr;  // Lasts until the engine's next advance() or abort().
 };
 
+// A page of windowed or recurrent layers, for the block of tokens that ends at `end`.
+struct HeldPage {
+  Blocks end;
+  PagedCache::Lease lease;
+};
+
+struct HeldPages {
+  std::vector<HeldPage> window;  // Those that others can find. Both lists are in order.
+  std::vector<HeldPage> states;
+  PagedCache::Lease unnamed;  // The window's other pages, and a state for each draft position.
+  Blocks behind_window;
+  Blocks tip;  // The last state that it cached.
+};
+
 struct Sequence {
   enum class Transfer : std::uint8_t { none, gives, takes };
 
@@ -46,7 +61,7 @@ struct Sequence {
   Tokens length;    // The prompt and the output so far.
   Tokens limit;     // Its length when done.
   Tokens computed;  // Tokens that have KV. A decoding sequence lacks only its last.
-  Tokens room;      // The length that its memory allows.
+  Tokens room;      // Up to this length, a step need not call KvMemory::grow().
   Tokens gain;      // Output at the end of this step.
   Time loaded;      // When its blocks from another tier or worker are in place.
   std::optional<Tokens> cached;
@@ -59,8 +74,10 @@ struct Sequence {
 
   // These belong to the KvMemory.
   PagedCache::Lease lease;
-  Blocks resumed;   // The hit.
-  Blocks junction;  // A longer prefix that was cached without a checkpoint; otherwise 0.
+  Blocks resumed;       // The hit.
+  Blocks junction;      // A longer prefix that was cached without a checkpoint; otherwise 0.
+  Tokens planned_from;  // Where its last step began.
+  HeldPages pages;
   std::size_t slot = 0;
 };
 

@@ -21,7 +21,10 @@ struct Worker::Step {
   std::int64_t batch = 0;  // Decoding requests,
   Tokens context;          // and their lengths.
   double stall_seconds = 0;
+  bool preempted = false;
   Time planned = Time::max();  // A request that came later is not in it.
+
+  Tokens chunk_budget() const { return std::min(budget, longest_chunk); }
 };
 
 Duration engine_duration(double seconds) { return from_seconds(std::clamp(seconds, 1e-6, 1e6)); }
@@ -39,7 +42,7 @@ void Worker::reset_memory() {
 }
 
 void Worker::abort(std::uint64_t id) {
-  out_of_room_ = false;
+  full_at_.reset();
   if (auto given = giving_.extract(id)) return release(given.mapped());
   const auto running = std::ranges::find(running_, id, &Sequence::id);
   if (running == running_.end()) {
@@ -70,8 +73,8 @@ Duration Worker::begin_step(Time start) {
       });
     }
     schedule_running(step);
-    while (step.budget.n > 0 && admit_next(step)) {
-      if (running_.back().loaded <= start) prefill(running_.back(), step);
+    while (step.budget.n > 0 && !step.preempted && admit_next(step)) {
+      if (running_.back().loaded <= start) prefill(running_.size() - 1, step);
     }
   };
   const Time previous = std::exchange(step_start_, start);
@@ -87,6 +90,10 @@ Duration Worker::begin_step(Time start) {
   }
   if (step.budget == budget) plan();
   if (step.budget == budget) return {};
+  if (step.work.prefill_tokens > 0) {
+    memory_->close_step();
+    full_at_.reset();
+  }
   step.work.add_decode(static_cast<double>(step.batch), static_cast<double>(step.context.n),
                        profile_.draft_length);
   if (step.batch > 0) step.work.mixed_steps = step.work.prefill_steps;
@@ -125,8 +132,12 @@ void Worker::schedule_running(Step& step) {
   for (std::size_t i = 0; i < running_.size() && step.budget.n > 0; ++i) {
     if (running_[i].loaded > step.start || is_done(running_[i])) continue;
     if (!running_[i].decoding) {
-      prefill(running_[i], step);
-    } else if (step.budget.n > profile_.draft_length && make_room(i)) {
+      prefill(i, step);
+      continue;
+    }
+    const Tokens draft{profile_.draft_length};
+    if (step.budget > draft &&
+        make_room(i, std::min(running_[i].length + draft, running_[i].limit), step)) {
       decode(running_[i], step);
     }
   }
@@ -134,19 +145,22 @@ void Worker::schedule_running(Step& step) {
 
 // First come, first served: nothing passes a request that does not fit.
 bool Worker::admit_next(Step& step) {
-  if (waiting_.empty() || out_of_room_ || std::ssize(running_) >= profile_.max_num_seqs)
-    return false;
+  if (waiting_.empty() || std::ssize(running_) >= profile_.max_num_seqs) return false;
+  if (full_at_ && memory_->usage() >= *full_at_) return false;
   const Journey& journey = *waiting_.front().journey;
   if (std::max(journey.routed, journey.prefilled) > step.planned) return false;
-  out_of_room_ = !admit(waiting_.front(), step);
-  if (out_of_room_) return false;
+  if (!admit(waiting_.front(), step)) {
+    full_at_ = memory_->usage();
+    return false;
+  }
+  full_at_.reset();
   running_.push_back(std::move(waiting_.front()));
   waiting_.pop_front();
   return true;
 }
 
 bool Worker::admit(Sequence& sequence, Step& step) {
-  const std::optional<Admission> admission = memory_->admit(sequence);
+  const std::optional<Admission> admission = memory_->admit(sequence, step.chunk_budget());
   if (!admission) return false;
   const TierHits& hits = admission->hits;
   step.stall_seconds += admission->stall_seconds;
@@ -175,20 +189,20 @@ bool Worker::admit(Sequence& sequence, Step& step) {
   return true;
 }
 
-void Worker::prefill(Sequence& sequence, Step& step) {
-  if (!std::exchange(sequence.started, true)) sequence.journey->started = step.start;
+void Worker::prefill(std::size_t index, Step& step) {
+  Sequence& sequence = running_[index];
   const Tokens from = sequence.computed;
-  const Tokens chunk =
-      std::min({memory_->chunk_limit(sequence) - from, step.budget, step.longest_chunk});
-  step.budget -= chunk;
-  step.work.add_prefill(from, chunk);
-  if (chunk.n > 1) step.work.prefill_steps = 1;  // One token runs as a decode does.
-  sequence.computed += chunk;
-  step.stall_seconds += memory_->prefilled(sequence, from);
-  out_of_room_ = false;  // The queue's head may share these blocks.
-  if (sequence.computed < sequence.length) return;
-  sequence.decoding = true;
-  sequence.gain = Tokens{1};
+  const Tokens end = memory_->chunk_end(sequence, step.chunk_budget());
+  if (end == from || !make_room(index, end, step)) return;
+  if (!std::exchange(sequence.started, true)) sequence.journey->started = step.start;
+  step.budget -= end - from;
+  step.work.add_prefill(from, end - from);
+  if ((end - from).n > 1) step.work.prefill_steps = 1;  // One token runs as a decode does.
+  sequence.computed = end;
+  step.stall_seconds += memory_->prefilled(sequence);
+  full_at_.reset();  // The queue's head may share these blocks.
+  sequence.decoding = end == sequence.length;
+  if (sequence.decoding) sequence.gain = Tokens{1};
 }
 
 void Worker::decode(Sequence& sequence, Step& step) {
@@ -209,16 +223,17 @@ void Worker::decode(Sequence& sequence, Step& step) {
   sequence.gain = std::min(accepted + Tokens{1}, sequence.limit - sequence.length);
 }
 
-// Preempts the newest requests until running_[index] can decode. False if it had to go itself.
-bool Worker::make_room(std::size_t index) {
+// Preempts the newest requests until running_[index] can reach `length`. False if it had to go
+// itself.
+bool Worker::make_room(std::size_t index, Tokens length, Step& step) {
   Sequence& sequence = running_[index];
-  const Tokens needed = std::min(sequence.length + Tokens{profile_.draft_length}, sequence.limit);
-  if (needed <= sequence.room) return true;
-  while (!memory_->grow(sequence, needed)) {
+  if (length <= sequence.room) return true;
+  while (!memory_->grow(sequence, length)) {
     release(running_.back());
     if (!is_done(running_.back())) {
       waiting_.push_front(std::move(running_.back()));
       ++counters_->preemptions;
+      step.preempted = true;
     }
     running_.pop_back();
     if (index == running_.size()) return false;
@@ -228,7 +243,7 @@ bool Worker::make_room(std::size_t index) {
 
 void Worker::release(Sequence& sequence) {
   memory_->release(sequence);
-  out_of_room_ = false;
+  full_at_.reset();
 }
 
 }  // namespace reprise

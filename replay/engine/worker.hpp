@@ -69,9 +69,9 @@ class Worker {
   void schedule_running(Step& step);
   bool admit_next(Step& step);
   bool admit(Sequence& sequence, Step& step);
-  void prefill(Sequence& sequence, Step& step);
+  void prefill(std::size_t index, Step& step);
   void decode(Sequence& sequence, Step& step);
-  bool make_room(std::size_t index);
+  bool make_room(std::size_t index, Tokens length, Step& step);
   void release(Sequence& sequence);
 
   EngineProfile profile_;
@@ -83,8 +83,8 @@ class Worker {
   std::vector<Sequence> running_;  // In order of admission, unless it has slots.
   std::unordered_map<std::uint64_t, Sequence> giving_;
   Time step_start_;
-  Time link_free_;            // When the loads and transfers asked for so far are done.
-  bool out_of_room_ = false;  // The queue's head did not fit, and nothing was freed since.
+  Time link_free_;                 // When the loads and transfers asked for so far are done.
+  std::optional<double> full_at_;  // The usage at which the queue's head did not fit.
 };
 
 }  // namespace reprise

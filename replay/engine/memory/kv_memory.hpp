@@ -1,6 +1,7 @@
 // A worker's KV memory with its tiers, as its scheduler sees it.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 
@@ -31,18 +32,23 @@ class KvMemory {
   // It does not count as a use.
   virtual TierHits find(const BlockKeys& keys, Blocks limit) const = 0;
 
-  // Takes room for the sequence's present length. Without room, nothing changes.
-  virtual std::optional<Admission> admit(Sequence& sequence) = 0;
+  // Takes the sequence's hits, if its present length would fit and it can start in a step that has `budget` for it. Otherwise nothing changes.
+  virtual std::optional<Admission> admit(Sequence& sequence, Tokens budget) = 0;
 
-  // False if there is no room for the sequence to reach `length`.
+  // False if there is no room for a step that takes the sequence to `length`.
   virtual bool grow(Sequence& sequence, Tokens length) = 0;
 
-  // Where the sequence's next chunk of prefill must end, at the latest.
-  virtual Tokens chunk_limit(const Sequence& sequence) const { return sequence.length; }
+  // Where the sequence's next chunk of prefill ends, in a step that has `budget` for it.
+  virtual Tokens chunk_end(const Sequence& sequence, Tokens budget) const {
+    return std::min(sequence.length, sequence.computed + budget);
+  }
 
-  // A step computes the prompt from `from` to `sequence.computed`. Returns the seconds for which
-  // the worker stalls.
-  virtual double prefilled(Sequence& /*sequence*/, Tokens /*from*/) { return 0; }
+  // A step computes the prompt up to `sequence.computed`. Returns the seconds for which the worker
+  // stalls.
+  virtual double prefilled(Sequence& /*sequence*/) { return 0; }
+
+  // A step with a prefill has all its requests.
+  virtual void close_step() {}
 
   // What the sequence has computed stays cached.
   virtual void release(Sequence& sequence) = 0;

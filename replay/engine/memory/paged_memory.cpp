@@ -20,7 +20,7 @@ class PagedMemory : public KvMemory {
     return by_tier([&](const PagedCache& tier) { return tier.match(keys, limit); });
   }
 
-  std::optional<Admission> admit(Sequence& sequence) override {
+  std::optional<Admission> admit(Sequence& sequence, Tokens budget) override {
     // The last token is always computed, since it yields the next.
     const Blocks reusable = whole(sequence.length - Tokens{1});
     Blocks matched;
@@ -30,81 +30,83 @@ class PagedMemory : public KvMemory {
       return checkpoints_.resumable(tier, sequence.keys, here);
     });
     const Blocks resumed = whole(hits.all());
-    const Blocks needed = prefill_room(resumed, sequence.length);
-    const auto lease = gpu_.acquire(sequence.keys, whole(hits.gpu), needed + promised_);
-    if (!lease) return std::nullopt;
-    sequence.lease = *lease;
-    // The whole prompt must fit, but it evicts only as it is computed or loaded.
+    if (checkpoints_.is_being_computed(sequence.keys, resumed)) return std::nullopt;
     const bool takes = sequence.transfer == Sequence::Transfer::takes;
-    gpu_.resize(sequence.lease, takes ? needed : resumed);
-    promised_ += needed - sequence.lease.total;
-    sequence.room = tokens(covering_blocks(sequence.length, profile_.block_size));
+    const Tokens from = takes ? sequence.length - Tokens{1} : hits.all();
+    const bool loads = takes || from > hits.gpu;
+    if (!loads && aligned_end(from, sequence.length, budget) == from) return std::nullopt;
+    const Blocks pages = checkpoints_.prefill_room(from, sequence.length);
+    const Blocks needed = cover(sequence.length) - gpu_.held(sequence.keys, whole(hits.gpu)) +
+                          pages + checkpoints_.room_to_resume(gpu_, sequence.keys, resumed);
+    if (holders_ > 0 && gpu_.in_use() + needed > gpu_.capacity()) return std::nullopt;
+    ++holders_;
+    sequence.lease =
+        gpu_.acquire(sequence.keys, whole(hits.gpu), resumed).value_or(PagedCache::Lease{});
+    sequence.room = {};
     sequence.resumed = resumed;
-    sequence.junction = matched > sequence.resumed ? matched : Blocks{};
-    checkpoints_.keep(gpu_, sequence.keys, sequence.resumed);
+    sequence.junction = matched > resumed ? matched : Blocks{};
+    sequence.planned_from = from;
+    checkpoints_.resume(gpu_, sequence);
+    // A prompt evicts only as it is computed. One that waits for its KV keeps its room meanwhile.
+    if (loads) {
+      gpu_.resize(sequence.lease, cover(sequence.length));
+      gpu_.resize(sequence.pages.unnamed, pages);
+    }
     return Admission{hits, seconds(whole(hits.cpu), profile_.cpu_us_per_token) +
                                seconds(whole(hits.disk), profile_.disk_us_per_token)};
   }
 
   bool grow(Sequence& sequence, Tokens length) override {
-    const Blocks needed = room(length, {});
-    if (gpu_.in_use() + promised_ + needed - sequence.lease.total > gpu_.capacity()) return false;
-    gpu_.resize(sequence.lease, needed);
-    leave_prefill(sequence);
-    sequence.room = tokens(covering_blocks(length, profile_.block_size));
+    const Blocks needed = std::max(cover(length), sequence.lease.total);
+    if (!checkpoints_.any()) {
+      if (!gpu_.resize(sequence.lease, needed)) return false;
+      sequence.room = tokens(needed);
+      return true;
+    }
+    // A step that is planned ahead cannot know that the one before it is over.
+    checkpoints_.slide(gpu_, sequence,
+                       profile_.async_scheduling > 0 ? sequence.planned_from : sequence.computed);
+    // The state of a draft has a page of its own.
+    const Tokens end = sequence.decoding ? sequence.length : length;
+    if (!checkpoints_.reserve(gpu_, sequence, end) || !gpu_.resize(sequence.lease, needed)) {
+      if (holders_ > 1) return false;
+      // Rounding must not keep out a request within the context limit.
+      checkpoints_.drop(gpu_, sequence);
+      gpu_.resize(sequence.lease, needed);
+    }
+    sequence.planned_from = sequence.computed;
     return true;
   }
 
-  // A state can be saved only where a step ends.
-  Tokens chunk_limit(const Sequence& sequence) const override {
-    if (!checkpoints_.has_state()) return sequence.length;
-    for (const Blocks stop : {sequence.junction, whole(sequence.length - Tokens{1})}) {
-      if (tokens(stop) > sequence.computed) return tokens(stop);
+  Tokens chunk_end(const Sequence& sequence, Tokens budget) const override {
+    Tokens end = aligned_end(sequence.computed, sequence.length, budget);
+    if (!checkpoints_.has_state()) return end;
+    for (const Blocks stop : {cover(sequence.computed), sequence.junction, whole(sequence.length - Tokens{1})}) {
+      if (tokens(stop) > sequence.computed) end = std::min(end, tokens(stop));
     }
-    return sequence.length;
+    return end;
   }
 
-  double prefilled(Sequence& sequence, Tokens from) override {
-    const bool done = sequence.computed == sequence.length;
-    const Blocks needed = prefill_room(sequence.resumed, sequence.computed);
-    promised_ -= needed - sequence.lease.total;
-    gpu_.resize(sequence.lease, needed);
+  double prefilled(Sequence& sequence) override {
+    const Blocks from = std::max(sequence.resumed, sequence.lease.shared);
     gpu_.share(sequence.lease, sequence.keys, whole(sequence.computed));
-    if (!done) {
-      // The state at a chunk's end is still the request's own. The next step leaves it behind.
-      const Blocks lag{checkpoints_.has_state() ? 1 : 0};
-      checkpoints_.keep_passed(gpu_, sequence, std::max(sequence.resumed, whole(from) - lag),
-                               whole(sequence.computed) - lag);
-      return 0;
-    }
-    // grow() lets the checkpoints and the blocks behind the window go, once this step is known to
-    // be over.
-    if (checkpoints_.has_window() || checkpoints_.has_state()) {
-      sequence.room = sequence.length + Tokens{steps_ahead() - 1};
-    }
-    // From the hit, as memory may have been too full for checkpoints until now.
-    checkpoints_.keep_passed(gpu_, sequence, sequence.resumed, whole(sequence.computed));
+    checkpoints_.share(gpu_, sequence, from);
+    if (sequence.computed < sequence.length) return 0;
     write(disk_, sequence);
     return seconds(write(cpu_, sequence), profile_.cpu_write_us_per_token);
   }
 
+  void close_step() override { checkpoints_.close_step(); }
+
   void release(Sequence& sequence) override {
-    if (sequence.decoding) {
-      gpu_.share(sequence.lease, sequence.keys, whole(sequence.computed));
-    } else {
-      promised_ -= prefill_room(sequence.resumed, sequence.length) - sequence.lease.total;
-    }
+    if (sequence.decoding) gpu_.share(sequence.lease, sequence.keys, whole(sequence.computed));
     gpu_.release(sequence.lease);
-    if (!sequence.decoding) return;
-    leave_prefill(sequence);
-    // It was still using the window at the end of its prompt.
-    if (checkpoints_.has_window()) checkpoints_.keep(gpu_, sequence.keys, whole(sequence.prompt));
-    if (sequence.length == sequence.limit) checkpoints_.supersede(gpu_, sequence);
+    checkpoints_.release(gpu_, sequence);
+    --holders_;
   }
 
   double usage() const override {
-    return static_cast<double>((gpu_.in_use() + promised_).n) /
-           static_cast<double>(gpu_.capacity().n);
+    return static_cast<double>(gpu_.in_use().n) / static_cast<double>(gpu_.capacity().n);
   }
 
  private:
@@ -116,42 +118,29 @@ class PagedMemory : public KvMemory {
     return {tokens(gpu), tokens(cpu - gpu), tokens(disk - cpu)};
   }
 
-  // The checkpoints of a prefill's last steps were in use until now, and are evicted accordingly.
-  void leave_prefill(const Sequence& sequence) {
-    if (sequence.room != sequence.prompt + Tokens{steps_ahead() - 1}) return;
-    if (sequence.prompt - tokens(sequence.resumed) <= profile_.max_num_batched_tokens) {
-      checkpoints_.keep(gpu_, sequence.keys, sequence.resumed);
-    }
-    checkpoints_.keep(gpu_, sequence.keys, whole(sequence.prompt - Tokens{1}));
-  }
-
-  // The steps that hold memory at once.
-  std::int64_t steps_ahead() const { return profile_.async_scheduling > 0 ? 2 : 1; }
-
-  // Capped, so that rounding never keeps out a request within the context limit.
-  Blocks room(Tokens length, Tokens chunk) const {
-    return std::min(gpu_.capacity(), covering_blocks(length, profile_.block_size) +
-                                         checkpoints_.working_room(length, chunk));
-  }
-
-  // When a prefill that began after the `resumed` blocks has reached `length`.
-  Blocks prefill_room(Blocks resumed, Tokens length) const {
-    const Tokens in_flight{steps_ahead() * profile_.max_num_batched_tokens.n};
-    return room(length, std::min(length - tokens(resumed), in_flight));
+  // A state can be saved only at the end of a block, and only where a step ends.
+  Tokens aligned_end(Tokens from, Tokens length, Tokens budget) const {
+    const Tokens end = std::min(length, from + budget);
+    if (!checkpoints_.has_state() || end == length) return end;
+    if (tokens(whole(end)) > from) return tokens(whole(end));
+    // It waits for a step with a whole block to spare, unless there can be none.
+    const Tokens threshold = profile_.long_prefill_token_threshold;
+    const Tokens most = std::min(profile_.max_num_batched_tokens, threshold.n > 0 ? threshold : length);
+    return profile_.block_size <= most ? from : end;
   }
 
   // Returns how many blocks were new.
   Blocks write(PagedCache& tier, const Sequence& sequence) const {
     if (tier.capacity().n == 0) return {};
-    const Blocks end = whole(sequence.prompt);
-    const Blocks added = tier.store(sequence.keys, end);
-    return added + checkpoints_.keep_passed(tier, sequence, {}, end);
+    const Blocks added = tier.store(sequence.keys, whole(sequence.prompt));
+    return added + checkpoints_.store(tier, sequence);
   }
 
   double seconds(Blocks blocks, double us_per_token) const {
     return checkpoints_.memory_of(blocks) * us_per_token * 1e-6;
   }
   Blocks whole(Tokens count) const { return whole_blocks(count, profile_.block_size); }
+  Blocks cover(Tokens count) const { return covering_blocks(count, profile_.block_size); }
   Tokens tokens(Blocks blocks) const { return tokens_in(blocks, profile_.block_size); }
 
   EngineProfile profile_;
@@ -159,7 +148,7 @@ class PagedMemory : public KvMemory {
   PagedCache gpu_;
   PagedCache cpu_;
   PagedCache disk_;
-  Blocks promised_;  // To admitted prompts, beyond their leases.
+  std::size_t holders_ = 0;  // Sequences that were admitted and not released.
 };
 
 }  // namespace

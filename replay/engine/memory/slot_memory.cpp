@@ -29,7 +29,7 @@ class SlotMemory : public KvMemory {
     return {gpu, std::max(anywhere, gpu) - gpu, {}};
   }
 
-  std::optional<Admission> admit(Sequence& sequence) override {
+  std::optional<Admission> admit(Sequence& sequence, Tokens /*budget*/) override {
     const Blocks limit = whole_blocks(sequence.length - Tokens{1}, profile_.block_size);
     Slot* similar = nullptr;
     Slot* oldest = nullptr;

@@ -133,7 +133,7 @@ class CacheFitter {
     const auto admit = [&](std::size_t use) {
       const Tokens in = run_.log.lookups()[use].in;
       Sequence sequence{.length = in, .computed = in, .keys = keys[run_.sent_as[use]]};
-      const std::optional<Admission> admission = memory->admit(sequence);
+      const std::optional<Admission> admission = memory->admit(sequence, in);
       if (!admission) return false;
       count(use, admission->hits.all());
       running.emplace(run_.sent_as[use], std::move(sequence));

@@ -322,7 +322,10 @@ class RunFit {
 
   // Token times do not show every cost: not those of a host tier or a transfer, nor any clearly
   // where workers cannot be told apart. So if the replay is far off, it has the last word.
+  // Elsewhere a search would only find costs that match an evicting run by chance.
   void correct_costs() {
+    const EngineProfile server = server_of(runs_.back(), profile_);
+    if (server.all_workers() == 1 && (server.cpu_capacity + server.disk_capacity).n == 0) return;
     const double before = misfit(profile_, &RunCheck::misfit);
     if (before < kFarOff * static_cast<double>(runs_.size())) return;
     EngineProfile best = profile_;
