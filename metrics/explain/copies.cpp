@@ -114,7 +114,9 @@ class CopyTracker {
     double shared = request.reusable;
     run_.find_source(request, [&](std::uint32_t earlier) {
       const std::uint32_t owner = owner_of(earlier, shared - slack, i);
-      if (owner != kNoRequest && !run_.nameless(requests_[owner].pool)) {
+      const bool wanted = !hit_all && found.copies.size() < kMostCopies;
+      if (owner != kNoRequest && !run_.nameless(requests_[owner].pool) &&
+          (wanted || run_.workers_per_pool != 1 || requests_[owner].pool == request.pool)) {
         const Copy copy = describe(owner, shared, i);
         if (run_.workers_per_pool == 1) {
           if (requests_[owner].pool == request.pool) hit = owner;
@@ -124,9 +126,7 @@ class CopyTracker {
           hit = owner;
           found.older_turn = true;
         }
-        if (hit == owner || (!hit_all && found.copies.size() < kMostCopies)) {
-          found.copies.push_back(copy);
-        }
+        if (hit == owner || wanted) found.copies.push_back(copy);
       }
       shared = std::min(shared, requests_[earlier].reusable);
       return hit != kNoRequest || shared <= 0;

@@ -22,17 +22,18 @@ std::string worker_name(std::size_t worker, const EngineProfile& profile) {
   return fmt::format("prefill-{}", number - profile.workers);
 }
 
-Engine::Engine(const EngineProfile& profile, std::uint64_t seed) : profile_{profile} {
+Engine::Engine(const EngineProfile& profile, std::uint64_t seed)
+    : profile_{profile}, decoding_{profile} {
   check_engine_profile(profile);
   if (profile.prefill_workers == 0) {
-    main_pool_ = add_pool(profile, profile.workers, Pool::Role::both, seed);
-    return;
+    main_pool_ = add_pool(profile_, profile.workers, Pool::Role::both, seed);
+  } else {
+    // The tiers save prefill, so only the prefill workers have them.
+    decoding_.cpu_capacity = decoding_.disk_capacity = {};
+    main_pool_ = add_pool(decoding_, profile.workers, Pool::Role::decode, seed);
+    prefill_pool_ = add_pool(profile_, profile.prefill_workers, Pool::Role::prefill, seed);
   }
-  // The tiers save prefill, so only the prefill workers have them.
-  EngineProfile decoding = profile;
-  decoding.cpu_capacity = decoding.disk_capacity = {};
-  main_pool_ = add_pool(decoding, profile.workers, Pool::Role::decode, seed);
-  prefill_pool_ = add_pool(profile, profile.prefill_workers, Pool::Role::prefill, seed);
+  due_ = Tournament{groups_.size()};
 }
 
 Engine::RoutedPool Engine::add_pool(const EngineProfile& sizes, std::int64_t workers,
@@ -41,10 +42,7 @@ Engine::RoutedPool Engine::add_pool(const EngineProfile& sizes, std::int64_t wor
   for (std::int64_t i = 0; i < workers; ++i) {
     const std::size_t worker = workers_.size();
     workers_.emplace_back(sizes, worker == 0 ? seed : mix(seed, worker), counters_);
-    if (i % profile_.data_parallel_size == 0) {
-      due_.emplace(Time::max(), groups_.size());
-      groups_.push_back({.begin = worker});
-    }
+    if (i % profile_.data_parallel_size == 0) groups_.push_back({.begin = worker});
     groups_.back().end = worker + 1;
     group_of_.push_back(groups_.size() - 1);
   }
@@ -103,7 +101,7 @@ void Engine::advance(Time now, std::vector<Emission>& out) {
     if (!arriving_.empty() && arriving_.begin()->first == now_) {
       leave_front_end(flights_.at(arriving_.extract(arriving_.begin()).mapped()));
     } else {
-      step(due_.begin()->second, out);
+      step(due_.earliest().second, out);
     }
   }
   now_ = now;
@@ -111,7 +109,7 @@ void Engine::advance(Time now, std::vector<Emission>& out) {
 
 std::optional<Time> Engine::next_wakeup() const {
   const Time due =
-      std::min(due_.begin()->first, arriving_.empty() ? Time::max() : arriving_.begin()->first);
+      std::min(due_.earliest().first, arriving_.empty() ? Time::max() : arriving_.begin()->first);
   return due == Time::max() ? std::nullopt : std::optional{due};
 }
 
@@ -203,6 +201,7 @@ void Engine::step(std::size_t group, std::vector<Emission>& out) {
     for (std::size_t i = state.begin; i < state.end; ++i) workers_[i].end_step(now_, out);
     if (std::cmp_less(state.begin, profile_.workers)) {
       for (std::size_t i = before; i < out.size(); ++i) {
+        out[i].group = group;
         if (out[i].first || out[i].last) follow(out[i]);
       }
     } else {
@@ -219,7 +218,7 @@ void Engine::step(std::size_t group, std::vector<Emission>& out) {
   for (std::size_t i = state.begin; !state.stepping && i < state.end; ++i) {
     due = std::min(due, workers_[i].next_load().value_or(Time::max()));
   }
-  schedule(group, due);
+  due_.set(group, due);
 }
 
 void Engine::hand_over(const Emission& prefilled) {
@@ -267,13 +266,7 @@ void Engine::release(std::size_t worker, std::uint64_t id) {
 }
 
 void Engine::wake(std::size_t worker) {
-  if (!groups_[group_of_[worker]].stepping) schedule(group_of_[worker], now_);
-}
-
-void Engine::schedule(std::size_t group, Time due) {
-  auto entry = due_.extract({std::exchange(groups_[group].due, due), group});
-  entry.value().first = due;
-  due_.insert(std::move(entry));
+  if (!groups_[group_of_[worker]].stepping) due_.set(group_of_[worker], now_);
 }
 
 }  // namespace reprise

@@ -19,6 +19,7 @@
 #include "replay/engine/engine_profile.hpp"
 #include "replay/engine/routers/router.hpp"
 #include "replay/engine/step_cost.hpp"
+#include "replay/engine/tournament.hpp"
 #include "replay/engine/worker.hpp"
 
 namespace reprise {
@@ -69,12 +70,11 @@ class Engine {
   EngineLoad load(std::size_t worker = 0) const;
 
  private:
-  // Workers that step together, and when they next act.
+  // Workers that step together.
   struct Group {
     std::size_t begin = 0;
     std::size_t end = 0;
     bool stepping = false;
-    Time due = Time::max();
   };
   struct Home {
     std::size_t worker = 0;
@@ -107,14 +107,14 @@ class Engine {
   void leave_worker(Flight& flight);
   void release(std::size_t worker, std::uint64_t id);
   void wake(std::size_t worker);
-  void schedule(std::size_t group, Time due);
 
   EngineProfile profile_;
+  EngineProfile decoding_;  // Of the workers behind a prefill pool.
   EngineCounters counters_;
   std::deque<Worker> workers_;  // Then the prefill workers.
   std::vector<std::size_t> group_of_;
   std::vector<Group> groups_;
-  std::set<std::pair<Time, std::size_t>> due_;  // Every group.
+  Tournament due_;  // By group.
   RoutedPool main_pool_;
   RoutedPool prefill_pool_;
   std::multiset<Time> threads_free_;             // Of the front end, if it has a limit.

@@ -3,20 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/random.hpp"
-
 namespace reprise {
-namespace {
-
-BlockKeys unused_keys(const PrefixTree& tree, std::uint64_t label, Blocks size) {
-  while (true) {
-    BlockKeys keys;
-    keys.append(label = mix(~label), size);
-    if (tree.find(keys, Blocks{1}).depth.n == 0) return keys;
-  }
-}
-
-}  // namespace
 
 std::optional<PagedCache::Lease> PagedCache::acquire(const BlockKeys& keys, Blocks limit,
                                                      Blocks total) {
@@ -29,7 +16,8 @@ std::optional<PagedCache::Lease> PagedCache::acquire(const BlockKeys& keys, Bloc
   // vLLM hits the older of two copies, so it is the newer that is left to age.
   for (NodeId id = last; id != PrefixTree::kRoot; id = tree_[id].parent) {
     if (uses_[id].twin == PrefixTree::kRoot) continue;
-    idle_.splice(uses_[id].pins > 0 ? idle_.end() : uses_[id].entry, idle_, uses_[uses_[id].twin].entry);
+    idle_.splice(uses_[id].pins > 0 ? idle_.end() : uses_[id].entry, idle_,
+                 uses_[uses_[id].twin].entry);
     part_twins(id);
   }
   extend_pin(lease, last);
@@ -51,14 +39,20 @@ void PagedCache::share(Lease& lease, const BlockKeys& keys, Blocks end) {
   for (NodeId id = known; id != lease.node; id = tree_[id].parent) add_copy(id);
   extend_pin(lease, known);
   if (end == lease.shared) return;
-  lease.node = tree_.add(lease.node, keys, end);
-  track(lease.node, 1);
+  const Use& use = uses_[lease.node];
+  if (use.pins == 1 && use.twin == PrefixTree::kRoot && tree_[lease.node].children == 0) {
+    tree_.extend(lease.node, keys, end);
+  } else {
+    lease.node = tree_.add(lease.node, keys, end);
+    track(lease.node, 1);
+  }
   pinned_ += end - lease.shared;
   reserved_ -= end - lease.shared;
   lease.shared = end;
 }
 
-void PagedCache::release(Lease& lease) {
+void PagedCache::release(Lease& lease, Blocks left) {
+  if (left.n > 0) add_unnamed(left);
   for (NodeId id = lease.node; id != PrefixTree::kRoot; id = tree_[id].parent) {
     if (--uses_[id].pins > 0) continue;
     idle_.splice(idle_.end(), held_, uses_[id].entry);
@@ -98,22 +92,28 @@ PagedCache::NodeId PagedCache::cut(PrefixTree::Place place) {
   const NodeId head = tree_.cut(place);
   if (head == place.node) return head;
   track(head, uses_[place.node].pins);
-  if (uses_[head].pins == 0) idle_.splice(std::next(uses_[place.node].entry), idle_, uses_[head].entry);
+  // It is as old as its tail.
+  if (uses_[head].pins == 0)
+    idle_.splice(std::next(uses_[place.node].entry), idle_, uses_[head].entry);
   return head;
 }
 
 // Blocks that were cached, but of no use without a checkpoint, are computed again. As in vLLM, the
-// older copy takes room until its turn to be evicted. Here it is a prompt that none can find.
+// older copy takes room until its turn to be evicted.
 void PagedCache::add_copy(NodeId node) {
-  const Blocks size = tree_[node].size();
-  const NodeId copy = tree_.add(PrefixTree::kRoot, unused_keys(tree_, node, size), size);
-  track(copy, 0);
-  evictable_ += size;
+  const NodeId copy = add_unnamed(tree_[node].size());
   if (uses_[node].pins > 0) return;
   idle_.splice(uses_[node].entry, idle_, uses_[copy].entry);
   if (uses_[node].twin != PrefixTree::kRoot) return;
   uses_[node].twin = copy;
   uses_[copy].twin = node;
+}
+
+PagedCache::NodeId PagedCache::add_unnamed(Blocks size) {
+  const NodeId node = tree_.add_unnamed(size);
+  track(node, 0);
+  evictable_ += size;
+  return node;
 }
 
 void PagedCache::part_twins(NodeId node) {

@@ -41,7 +41,8 @@ class PagedCache {
   // Lets others find the lease's blocks up to `end`, now that they are computed.
   void share(Lease& lease, const BlockKeys& keys, Blocks end);
 
-  void release(Lease& lease);
+  // Of its blocks that were not shared, `left` stay cached, though no prompt will find them.
+  void release(Lease& lease, Blocks left = {});
 
   // Uses the blocks up to `end` without holding them, if the leases leave room.
   // Returns how many were new.
@@ -62,13 +63,15 @@ class PagedCache {
   struct Use {
     int pins = 0;           // Leases on it or below it.
     Order::iterator entry;  // In `held_` while pinned, else in `idle_`.
-    NodeId twin = PrefixTree::kRoot;  // Between a node and its older copy, until one is hit or gone.
+    NodeId twin =
+        PrefixTree::kRoot;  // Between a node and its older copy, until one is hit or gone.
   };
 
   Blocks held(PrefixTree::Place place) const;
   NodeId cut(PrefixTree::Place place);
   void extend_pin(Lease& lease, NodeId last);
   void add_copy(NodeId node);
+  NodeId add_unnamed(Blocks size);
   void part_twins(NodeId node);
   void track(NodeId node, int pins);
   void evict_beyond(Blocks limit);
@@ -78,7 +81,7 @@ class PagedCache {
   Blocks evictable_;
   Blocks reserved_;  // Leased, and not in the tree.
   PrefixTree tree_;
-  std::vector<Use> uses_;
+  std::vector<Use> uses_{1};
   Order held_;
   Order idle_;  // Next to be evicted first. A node comes before its parent.
 };

@@ -24,9 +24,9 @@ PrefixTree::Place PrefixTree::find(const BlockKeys& keys, Blocks limit, NodeId s
   Place place{start, nodes_[start].end};
   const KeyRun* wanted = keys.from(place.depth).data();
   while (place.depth < limit && place.depth == nodes_[place.node].end) {
-    const auto edge = edges_.find(mix(place.node, wanted->label));
-    if (edge == edges_.end()) break;
-    place.node = edge->second;
+    const NodeId child = child_of(place.node, wanted->label);
+    if (child == kRoot) break;
+    place.node = child;
     for (const KeyRun& held : nodes_[place.node].runs) {
       if (held.label != wanted->label) break;
       place.depth = std::min({held.end, wanted->end, limit});
@@ -40,13 +40,14 @@ PrefixTree::Place PrefixTree::find(const BlockKeys& keys, Blocks limit, NodeId s
 PrefixTree::NodeId PrefixTree::cut(Place place) {
   const Node& whole = nodes_[place.node];
   if (place.depth == whole.end) return place.node;
+  unlink(place.node);
   const NodeId head =
       store({whole.parent, whole.begin, place.depth, runs_until(whole.runs, place.depth)});
   Node& tail = nodes_[place.node];
   std::erase_if(tail.runs, [&](const KeyRun& run) { return run.end <= place.depth; });
   tail.parent = head;
   tail.begin = place.depth;
-  edges_[edge_to(place.node)] = place.node;
+  link(place.node);
   return head;
 }
 
@@ -55,10 +56,18 @@ PrefixTree::NodeId PrefixTree::add(NodeId parent, const BlockKeys& keys, Blocks 
   return store({parent, begin, end, runs_until(keys.from(begin), end)});
 }
 
+void PrefixTree::extend(NodeId leaf, const BlockKeys& keys, Blocks end) {
+  Node& node = nodes_[leaf];
+  for (const KeyRun* run = keys.from(node.end).data(); node.end < end; ++run) {
+    if (node.runs.back().label != run->label) node.runs.push_back(*run);
+    node.end = node.runs.back().end = std::min(run->end, end);
+  }
+}
+
 void PrefixTree::trim(NodeId leaf, Blocks count) {
   Node& node = nodes_[leaf];
   if (count >= node.size()) {
-    edges_.erase(edge_to(leaf));
+    if (!node.runs.empty()) unlink(leaf);
     node = {};
     unused_.push_back(leaf);
     return;
@@ -67,7 +76,7 @@ void PrefixTree::trim(NodeId leaf, Blocks count) {
   while (node.runs.size() > 1 && node.runs[node.runs.size() - 2].end >= node.end) {
     node.runs.pop_back();
   }
-  node.runs.back().end = node.end;
+  if (!node.runs.empty()) node.runs.back().end = node.end;
 }
 
 PrefixTree::NodeId PrefixTree::store(Node node) {
@@ -78,8 +87,32 @@ PrefixTree::NodeId PrefixTree::store(Node node) {
   const NodeId id = unused_.back();
   unused_.pop_back();
   nodes_[id] = std::move(node);
-  edges_[edge_to(id)] = id;
+  if (!nodes_[id].runs.empty()) link(id);
   return id;
+}
+
+// The root if there is none.
+PrefixTree::NodeId PrefixTree::child_of(NodeId parent, std::uint64_t label) const {
+  const Node& node = nodes_[parent];
+  if (node.eldest != kRoot && nodes_[node.eldest].runs.front().label == label) return node.eldest;
+  if (node.children == (node.eldest == kRoot ? 0 : 1)) return kRoot;
+  const auto edge = edges_.find(mix(parent, label));
+  return edge == edges_.end() ? kRoot : edge->second;
+}
+
+void PrefixTree::link(NodeId child) {
+  Node& parent = nodes_[nodes_[child].parent];
+  (parent.children++ == 0 ? parent.eldest : edges_[edge_to(child)]) = child;
+}
+
+void PrefixTree::unlink(NodeId child) {
+  Node& parent = nodes_[nodes_[child].parent];
+  --parent.children;
+  if (parent.eldest == child) {
+    parent.eldest = kRoot;
+  } else {
+    edges_.erase(edge_to(child));
+  }
 }
 
 std::uint64_t PrefixTree::edge_to(NodeId child) const {

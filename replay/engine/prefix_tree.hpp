@@ -23,6 +23,8 @@ class PrefixTree {
     Blocks begin;
     Blocks end;
     std::vector<KeyRun> runs;
+    std::uint32_t children = 0;
+    NodeId eldest = kRoot;  // A child that needs no entry in `edges_`. Most nodes have no other.
 
     Blocks size() const { return end - begin; }
   };
@@ -45,11 +47,20 @@ class PrefixTree {
   // Adds the blocks of `keys` from the end of `parent` up to `end`, which find() did not reach.
   NodeId add(NodeId parent, const BlockKeys& keys, Blocks end);
 
+  // The same without a new node, which keeps the path of a long conversation short.
+  void extend(NodeId leaf, const BlockKeys& keys, Blocks end);
+
+  // A leaf that no prompt finds.
+  NodeId add_unnamed(Blocks size) { return store({.end = size}); }
+
   // Drops the last `count` blocks of a leaf, and the leaf itself with its first block.
   void trim(NodeId leaf, Blocks count);
 
  private:
   NodeId store(Node node);
+  NodeId child_of(NodeId parent, std::uint64_t label) const;
+  void link(NodeId child);
+  void unlink(NodeId child);
   std::uint64_t edge_to(NodeId child) const;
 
   std::vector<Node> nodes_{1};

@@ -36,6 +36,7 @@ struct Emission {
   bool first = false;
   bool last = false;
   const Journey* journey = nullptr;  // Lasts until the engine's next advance() or abort().
+  std::size_t group = 0;  // Of workers that step together. It is below the number of workers.
 };
 
 // A page of windowed or recurrent layers, for the block of tokens that ends at `end`.

@@ -39,7 +39,7 @@ Duration engine_duration(double seconds);
 
 class Worker {
  public:
-  // `counters` must outlive it. The seed decides which drafts are accepted.
+  // `profile` and `counters` must outlive it. The seed decides which drafts are accepted.
   Worker(const EngineProfile& profile, std::uint64_t seed, EngineCounters& counters);
 
   void submit(Sequence sequence) { waiting_.push_back(std::move(sequence)); }
@@ -74,7 +74,7 @@ class Worker {
   bool make_room(std::size_t index, Tokens length, Step& step);
   void release(Sequence& sequence);
 
-  EngineProfile profile_;
+  const EngineProfile& profile_;
   EngineCounters* counters_;
   Random random_;
   Random jitter_;  // Apart, so that noise does not change which drafts are accepted.

@@ -32,7 +32,8 @@ class KvMemory {
   // It does not count as a use.
   virtual TierHits find(const BlockKeys& keys, Blocks limit) const = 0;
 
-  // Takes the sequence's hits, if its present length would fit and it can start in a step that has `budget` for it. Otherwise nothing changes.
+  // Takes the sequence's hits, if its present length would fit and it can start in a step that has
+  // `budget` for it. Otherwise nothing changes.
   virtual std::optional<Admission> admit(Sequence& sequence, Tokens budget) = 0;
 
   // False if there is no room for a step that takes the sequence to `length`.
@@ -57,7 +58,7 @@ class KvMemory {
   virtual double usage() const = 0;
 };
 
-// Blocks shared by prefix, as in vLLM.
+// Blocks shared by prefix, as in vLLM. `profile` must outlive it.
 std::unique_ptr<KvMemory> make_paged_memory(const EngineProfile& profile);
 
 // One conversation to a slot, as in llama.cpp.

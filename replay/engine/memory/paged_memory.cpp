@@ -81,7 +81,8 @@ class PagedMemory : public KvMemory {
   Tokens chunk_end(const Sequence& sequence, Tokens budget) const override {
     Tokens end = aligned_end(sequence.computed, sequence.length, budget);
     if (!checkpoints_.has_state()) return end;
-    for (const Blocks stop : {cover(sequence.computed), sequence.junction, whole(sequence.length - Tokens{1})}) {
+    for (const Blocks stop :
+         {cover(sequence.computed), sequence.junction, whole(sequence.length - Tokens{1})}) {
       if (tokens(stop) > sequence.computed) end = std::min(end, tokens(stop));
     }
     return end;
@@ -99,8 +100,10 @@ class PagedMemory : public KvMemory {
   void close_step() override { checkpoints_.close_step(); }
 
   void release(Sequence& sequence) override {
-    if (sequence.decoding) gpu_.share(sequence.lease, sequence.keys, whole(sequence.computed));
-    gpu_.release(sequence.lease);
+    const Blocks computed = sequence.decoding ? whole(sequence.computed) : sequence.lease.shared;
+    // Only a request that was preempted comes back for its output.
+    if (sequence.length < sequence.limit) gpu_.share(sequence.lease, sequence.keys, computed);
+    gpu_.release(sequence.lease, computed - sequence.lease.shared);
     checkpoints_.release(gpu_, sequence);
     --holders_;
   }
@@ -125,7 +128,8 @@ class PagedMemory : public KvMemory {
     if (tokens(whole(end)) > from) return tokens(whole(end));
     // It waits for a step with a whole block to spare, unless there can be none.
     const Tokens threshold = profile_.long_prefill_token_threshold;
-    const Tokens most = std::min(profile_.max_num_batched_tokens, threshold.n > 0 ? threshold : length);
+    const Tokens most =
+        std::min(profile_.max_num_batched_tokens, threshold.n > 0 ? threshold : length);
     return profile_.block_size <= most ? from : end;
   }
 
@@ -143,7 +147,7 @@ class PagedMemory : public KvMemory {
   Blocks cover(Tokens count) const { return covering_blocks(count, profile_.block_size); }
   Tokens tokens(Blocks blocks) const { return tokens_in(blocks, profile_.block_size); }
 
-  EngineProfile profile_;
+  const EngineProfile& profile_;
   Checkpoints checkpoints_;
   PagedCache gpu_;
   PagedCache cpu_;

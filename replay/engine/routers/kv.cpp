@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <bit>
-#include <functional>
 #include <limits>
 #include <unordered_map>
 #include <utility>
@@ -76,10 +75,11 @@ class SentPrefixes {
 // A prefill pool counts only the first, and a decode pool only the second, shared or not.
 class KvRouter : public Router {
  public:
-  explicit KvRouter(const Pool& pool)
-      : pool_{pool}, loads_(pool.workers), prefixes_{pool.workers} {}
+  explicit KvRouter(const Pool& pool) : pool_{pool}, loads_(pool.workers), prefixes_{pool.workers} {
+    while (active_.size() < pool.workers) active_.emplace_back(PagedCache::kUnlimited);
+  }
 
-  // Tries the workers in order of the least that they can cost, until none can beat the best.
+  // Searches a worker's cache only if the least that it can cost might beat the best so far.
   std::size_t choose(const RoutedRequest& request) override {
     const std::vector<Blocks> most_held = prefixes_.most_held(request);
     const auto least_new = [&](std::size_t worker) {
@@ -87,49 +87,55 @@ class KvRouter : public Router {
     };
     const double prefills = pool_.role == Pool::Role::decode ? 0 : 1;
     const double holds = pool_.role == Pool::Role::both ? 1 : 0;
-    const std::uint64_t draw = mix(pool_.seed, request.id);
-    std::vector<Offer> bounds;
-    bounds.reserve(loads_.size());
+    std::vector<double> bounds(loads_.size());
     for (std::size_t worker = 0; worker < loads_.size(); ++worker) {
-      const double load = loads_[worker].to_prefill + tokens(loads_[worker].active.in_use());
-      bounds.push_back({load + (prefills + holds) * least_new(worker), mix(draw, worker), worker});
+      bounds[worker] = loads_[worker] + (prefills + holds) * least_new(worker);
     }
-    std::ranges::make_heap(bounds, std::greater{});
+    const std::uint64_t draw = mix(pool_.seed, request.id);
     Offer best{std::numeric_limits<double>::infinity()};
-    for (; !bounds.empty() && bounds.front() < best; bounds.pop_back()) {
-      std::ranges::pop_heap(bounds, std::greater{});
-      Offer offer = bounds.back();
-      offer.cost +=
-          tokens(to_hold(request, loads_[offer.worker])) - holds * least_new(offer.worker);
-      if (offer > best) continue;
-      offer.cost += to_prefill(request, offer.worker) - prefills * least_new(offer.worker);
+    const auto consider = [&](std::size_t worker) {
+      Offer offer{bounds[worker], mix(draw, worker), worker};
+      if (offer >= best) return;
+      offer.cost += tokens(to_hold(request, active_[worker])) - holds * least_new(worker);
+      if (offer > best) return;
+      offer.cost += to_prefill(request, worker) - prefills * least_new(worker);
       best = std::min(best, offer);
+    };
+    const auto likeliest =
+        static_cast<std::size_t>(std::ranges::min_element(bounds) - bounds.begin());
+    consider(likeliest);
+    for (std::size_t worker = 0; worker < bounds.size(); ++worker) {
+      if (worker != likeliest && bounds[worker] <= best.cost) consider(worker);
     }
     return best.worker;
   }
 
   void sent(const RoutedRequest& request, std::size_t worker) override {
-    Load& load = loads_[worker];
     Flight& flight = flights_[request.id];
     flight.to_prefill = to_prefill(request, worker);
-    load.to_prefill += flight.to_prefill;
+    loads_[worker] += flight.to_prefill;
     if (pool_.role != Pool::Role::decode) prefixes_.add(request, worker);
     if (pool_.role == Pool::Role::prefill) return;
+    PagedCache& active = active_[worker];
+    const Blocks before = active.in_use();
     const Blocks shared = pool_.role == Pool::Role::both ? request.blocks : Blocks{};
     flight.lease =
-        load.active.acquire(*request.keys, shared, request.blocks).value_or(PagedCache::Lease{});
-    load.active.share(flight.lease, *request.keys, shared);
+        active.acquire(*request.keys, shared, request.blocks).value_or(PagedCache::Lease{});
+    active.share(flight.lease, *request.keys, shared);
+    loads_[worker] += tokens(active.in_use() - before);
   }
 
   void prefilled(std::uint64_t id, std::size_t worker) override {
-    loads_[worker].to_prefill -= std::exchange(flights_.at(id).to_prefill, 0);
+    loads_[worker] -= std::exchange(flights_.at(id).to_prefill, 0);
   }
 
   void ended(std::uint64_t id, std::size_t worker) override {
     prefilled(id, worker);
-    loads_[worker].active.release(flights_.at(id).lease);
-    loads_[worker].active.evict_all();
-    flights_.erase(id);
+    PagedCache& active = active_[worker];
+    const Blocks before = active.in_use();
+    active.release(flights_.extract(id).mapped().lease);
+    active.evict_all();
+    loads_[worker] -= tokens(before - active.in_use());
   }
 
  private:
@@ -138,10 +144,6 @@ class KvRouter : public Router {
     std::uint64_t lot = 0;  // Breaks a tie.
     std::size_t worker = 0;
     auto operator<=>(const Offer&) const = default;
-  };
-  struct Load {
-    double to_prefill = 0;  // Tokens. They come in quarters, so sums are exact.
-    PagedCache active{PagedCache::kUnlimited};
   };
   struct Flight {
     double to_prefill = 0;
@@ -160,13 +162,15 @@ class KvRouter : public Router {
            kDiskHitWeight * static_cast<double>(hits.disk.n);
   }
 
-  Blocks to_hold(const RoutedRequest& request, const Load& load) const {
+  Blocks to_hold(const RoutedRequest& request, const PagedCache& active) const {
     if (pool_.role != Pool::Role::both) return {};
-    return request.blocks - load.active.match(*request.keys, request.blocks);
+    return request.blocks - active.match(*request.keys, request.blocks);
   }
 
   Pool pool_;
-  std::vector<Load> loads_;
+  std::vector<double>
+      loads_;  // Tokens to prefill and in flight. They come in quarters, so sums are exact.
+  std::vector<PagedCache> active_;  // The prompts in flight.
   SentPrefixes prefixes_;
   std::unordered_map<std::uint64_t, Flight> flights_;
 };

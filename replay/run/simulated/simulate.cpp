@@ -94,7 +94,8 @@ class VirtualRun {
         engine_{profile, workload.seed},
         recorder_{corpus, workload, describe_simulation(corpus, workload, profile), folder},
         samples_{folder},
-        truth_file_{std::move(truth)} {
+        truth_file_{std::move(truth)},
+        unsorted_(static_cast<std::size_t>(profile.workers)) {
     if (truth_file_) engine_.audit();
   }
 
@@ -106,6 +107,7 @@ class VirtualRun {
       }
     }
     if (recorder_.status().profiling_start) scrape();
+    for (std::vector<Event>& events : unsorted_) sort_into_flights(events);
     while (!flights_.empty()) {
       end(oldest_, Outcome::cancelled, {0, "cancelled", "still in flight when the run ended"});
     }
@@ -119,6 +121,12 @@ class VirtualRun {
     Reply reply;
     Tokens prompt;
     Tokens output;
+  };
+
+  struct Event {
+    std::uint64_t request = 0;
+    Time at;
+    Tokens tokens;
   };
 
   std::unique_ptr<Flight>& flight(std::uint64_t number) { return flights_[number - oldest_]; }
@@ -207,9 +215,11 @@ class VirtualRun {
   }
 
   void receive(const Emission& emission) {
+    std::vector<Event>& events = unsorted_[emission.group];
+    events.push_back({emission.request, emission.at, emission.tokens});
+    if (!emission.first && !emission.last && events.size() < kMostUnsorted) return;
+    sort_into_flights(events);
     auto& [reply, prompt, output] = *flight(emission.request);
-    reply.add_event(emission.at);
-    output += emission.tokens;
     if (emission.first) add_journey(reply, emission, engine_.profile());
     if (emission.first && truth_file_) truth_ += truth_line(emission);
     if (!emission.last) return;
@@ -217,6 +227,15 @@ class VirtualRun {
     reply.usage = {prompt, output, emission.cached, std::nullopt};
     reply.finish_reason = "length";
     end(emission.request, Outcome::ok, {});
+  }
+
+  void sort_into_flights(std::vector<Event>& events) {
+    for (const auto& [request, at, tokens] : events) {
+      Flight& its = *flight(request);
+      its.reply.add_event(at);
+      its.output += tokens;
+    }
+    events.clear();
   }
 
   void end(std::uint64_t number, Outcome outcome, Failure failure) {
@@ -232,6 +251,7 @@ class VirtualRun {
     recorder_.on_reply(number, std::move(reply));
   }
 
+  static constexpr std::size_t kMostUnsorted = 512;
   static constexpr Duration kRefusalTime = std::chrono::milliseconds{100};
   static constexpr double kMostInWindow = 10'000'000;  // Their records take some 25 GB.
   static constexpr Time kLatestTime{10 * kLongestRun};
@@ -252,6 +272,9 @@ class VirtualRun {
   // By number, from the oldest. Every token looks one up, which a large hash map makes slow.
   std::deque<std::unique_ptr<Flight>> flights_;
   std::uint64_t oldest_ = 0;
+  // By group of workers. A large cluster's flights do not fit the CPU's cache, so each is brought
+  // up to date with many steps at once.
+  std::vector<std::vector<Event>> unsorted_;
   std::vector<std::uint64_t> refused_;
   std::vector<Emission> emissions_;
 };
