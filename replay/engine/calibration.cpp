@@ -108,11 +108,13 @@ class PeriodCutter {
     Duration gap{};
     while (lead_at_ <= now_)
       lead_at_ += gap = std::chrono::microseconds{lead_->gaps_us[lead_gap_++]};
-    // An event may carry the tokens of several steps, and a new lead starts within a step.
-    const double steps_per_event =
-        std::max(1.0, static_cast<double>(lead_->output.n - 1) / profile_.acceptance_length /
-                          static_cast<double>(lead_->gaps_us.size()));
-    const double steps = steps_per_event * to_seconds(lead_at_ - now_) / to_seconds(gap);
+    // A new lead starts within a gap, and events may come together.
+    double events = to_seconds(lead_at_ - now_) / to_seconds(gap);
+    for (; lead_gap_ < lead_->gaps_us.size() && lead_->gaps_us[lead_gap_] == 0; ++lead_gap_)
+      ++events;
+    // An event may carry the tokens of several steps, and llama.cpp sends each of a step's apart.
+    const double steps = events * static_cast<double>(lead_->output.n - 1) /
+                         profile_.acceptance_length / static_cast<double>(lead_->gaps_us.size());
     batch_.move_to(now_ + (lead_at_ - now_) / 2);
     const double batch = 1 + (std::max(batch_.size, 1.0) - 1) * share_;
     Work step{.steps = 1};
@@ -205,6 +207,18 @@ double to_four_digits(double value) {
   return std::min(std::round(value * scale) / scale, kDearestCost);
 }
 
+// With each period weighted by the inverse of its expected length, the fit keeps the total busy
+// time, and so the throughput.
+EngineProfile fit_keeping_total(std::vector<BusyPeriod> periods, EngineProfile profile) {
+  for (int round = 0; round < 8; ++round) {
+    for (BusyPeriod& period : periods) {
+      period.weight = 1 / std::max({seconds_of(period.work, profile), period.seconds / 10, 1e-6});
+    }
+    profile = least_squares(periods, profile);
+  }
+  return profile;
+}
+
 }  // namespace
 
 Time last_token_of(const SeenRequest& request) {
@@ -269,17 +283,19 @@ double fit_jitter(std::span<const SeenRequest> requests) {
   return std::min(std::round(100 * *median / kMedianOfDifference) / 100, 1.0);
 }
 
-// With each period weighted by the inverse of its expected length, the fit keeps the total busy
-// time, and so the throughput.
-CostFit fit_costs(std::vector<BusyPeriod> periods, const EngineProfile& base) {
-  EngineProfile profile = base;
-  for (int round = 0; round < 8; ++round) {
-    for (BusyPeriod& period : periods) {
-      period.weight = 1 / std::max(seconds_of(period.work, profile), period.seconds / 10);
-    }
-    profile = least_squares(periods, profile);
+// Where nothing is cached, a front end and mixed steps together can pass for a prefill. So the
+// front end is priced first, as if no step were mixed.
+CostFit fit_costs(const std::vector<BusyPeriod>& periods, const EngineProfile& base) {
+  std::vector<BusyPeriod> part = periods;
+  for (BusyPeriod& period : part) period.work.mixed_steps = 0;
+  EngineProfile profile = fit_keeping_total(part, base);
+  part = periods;
+  for (auto& [work, seconds, weight] : part) {
+    seconds -= seconds_of({.requests = std::exchange(work.requests, 0),
+                           .request_tokens = std::exchange(work.request_tokens, 0)},
+                          profile);
   }
-  profile = with_rounded_costs(profile);
+  profile = with_rounded_costs(fit_keeping_total(part, profile));
   double total = 0;
   double error = 0;
   for (const BusyPeriod& period : periods) {

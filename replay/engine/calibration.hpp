@@ -52,6 +52,6 @@ struct CostFit {
 };
 
 // Sets the weights itself. `periods` must not be empty.
-CostFit fit_costs(std::vector<BusyPeriod> periods, const EngineProfile& base);
+CostFit fit_costs(const std::vector<BusyPeriod>& periods, const EngineProfile& base);
 
 }  // namespace reprise

@@ -36,7 +36,7 @@ void PagedCache::share(Lease& lease, const BlockKeys& keys, Blocks end) {
   evict_beyond(capacity_);
   if (end <= lease.shared) return;
   const NodeId known = cut(tree_.find(keys, end, lease.node));
-  for (NodeId id = known; id != lease.node; id = tree_[id].parent) add_copy(id);
+  for (NodeId id = known; id != lease.node; id = tree_[id].parent) add_copy(lease, id);
   extend_pin(lease, known);
   if (end == lease.shared) return;
   const Use& use = uses_[lease.node];
@@ -59,7 +59,8 @@ void PagedCache::release(Lease& lease, Blocks left) {
     pinned_ -= tree_[id].size();
     evictable_ += tree_[id].size();
   }
-  reserved_ -= lease.total - lease.shared;
+  if (lease.copies.n > 0) add_unnamed(lease.copies);
+  reserved_ -= lease.total - lease.shared + lease.copies;
   lease = {};
 }
 
@@ -100,9 +101,14 @@ PagedCache::NodeId PagedCache::cut(PrefixTree::Place place) {
 
 // Blocks that were cached, but of no use without a checkpoint, are computed again. As in vLLM, the
 // older copy takes room until its turn to be evicted.
-void PagedCache::add_copy(NodeId node) {
-  const NodeId copy = add_unnamed(tree_[node].size());
-  if (uses_[node].pins > 0) return;
+void PagedCache::add_copy(Lease& lease, NodeId node) {
+  const Blocks size = tree_[node].size();
+  if (uses_[node].pins > 0) {
+    lease.copies += size;
+    reserved_ += size;
+    return;
+  }
+  const NodeId copy = add_unnamed(size);
   idle_.splice(uses_[node].entry, idle_, uses_[copy].entry);
   if (uses_[node].twin != PrefixTree::kRoot) return;
   uses_[node].twin = copy;

@@ -20,6 +20,7 @@ class PagedCache {
     PrefixTree::NodeId node = PrefixTree::kRoot;
     Blocks shared;  // Its leading blocks, which other requests can find.
     Blocks total;
+    Blocks copies;  // Of the shared ones, those that it computed while another held them.
   };
 
   static constexpr Blocks kUnlimited{std::int64_t{1} << 60};
@@ -70,7 +71,7 @@ class PagedCache {
   Blocks held(PrefixTree::Place place) const;
   NodeId cut(PrefixTree::Place place);
   void extend_pin(Lease& lease, NodeId last);
-  void add_copy(NodeId node);
+  void add_copy(Lease& lease, NodeId node);
   NodeId add_unnamed(Blocks size);
   void part_twins(NodeId node);
   void track(NodeId node, int pins);

@@ -25,6 +25,9 @@ struct Worker::Step {
   Time planned = Time::max();  // A request that came later is not in it.
 
   Tokens chunk_budget() const { return std::min(budget, longest_chunk); }
+  bool knows_of(const Sequence& waiting) const {
+    return std::max(waiting.journey->routed, waiting.journey->prefilled) <= planned;
+  }
 };
 
 Duration engine_duration(double seconds) { return from_seconds(std::clamp(seconds, 1e-6, 1e6)); }
@@ -60,11 +63,12 @@ std::optional<Time> Worker::next_load() const {
 
 Duration Worker::begin_step(Time start) {
   const Tokens budget = profile_.max_num_batched_tokens;
-  // A request that is alone holds up no other.
-  const bool capped =
-      profile_.long_prefill_token_threshold.n > 0 && running_.size() + waiting_.size() > 1;
-  Step step{start, budget, capped ? profile_.long_prefill_token_threshold : budget, {.steps = 1}};
+  Step step{start, budget, budget, {.steps = 1}};
   const auto plan = [&] {
+    step.preempted = false;
+    if (profile_.long_prefill_token_threshold.n > 0) {
+      step.longest_chunk = is_alone(step) ? budget : profile_.long_prefill_token_threshold;
+    }
     if (profile_.kv_slots > 0) {
       // llama.cpp fills its free slots first. It then decodes, and prefills in the slots' order.
       while (admit_next(step)) continue;
@@ -128,6 +132,13 @@ void Worker::end_step(Time end, std::vector<Emission>& out) {
   });
 }
 
+// A request that is alone holds up no other.
+bool Worker::is_alone(const Step& step) const {
+  if (running_.size() > 1) return false;
+  const std::size_t second = 1 - running_.size();
+  return waiting_.size() <= second || !step.knows_of(waiting_[second]);
+}
+
 void Worker::schedule_running(Step& step) {
   for (std::size_t i = 0; i < running_.size() && step.budget.n > 0; ++i) {
     if (running_[i].loaded > step.start || is_done(running_[i])) continue;
@@ -147,8 +158,7 @@ void Worker::schedule_running(Step& step) {
 bool Worker::admit_next(Step& step) {
   if (waiting_.empty() || std::ssize(running_) >= profile_.max_num_seqs) return false;
   if (full_at_ && memory_->usage() >= *full_at_) return false;
-  const Journey& journey = *waiting_.front().journey;
-  if (std::max(journey.routed, journey.prefilled) > step.planned) return false;
+  if (!step.knows_of(waiting_.front())) return false;
   if (!admit(waiting_.front(), step)) {
     full_at_ = memory_->usage();
     return false;

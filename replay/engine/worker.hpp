@@ -66,6 +66,7 @@ class Worker {
  private:
   struct Step;
 
+  bool is_alone(const Step& step) const;
   void schedule_running(Step& step);
   bool admit_next(Step& step);
   bool admit(Sequence& sequence, Step& step);

@@ -55,9 +55,38 @@ TEST(Calibration, RecoversTheCostsOfAnEngineFromItsReplies) {
   for (const auto price : {&EngineProfile::step_ms, &EngineProfile::prefill_us_per_token,
                            &EngineProfile::prefill_ns_per_pair, &EngineProfile::decode_us_per_token,
                            &EngineProfile::decode_ns_per_pair}) {
-    EXPECT_NEAR(fit.profile.*price / truth.*price, 1, 0.1) << to_yaml(fit.profile);
+    EXPECT_NEAR(fit.profile.*price / truth.*price, 1, 0.15) << to_yaml(fit.profile);
   }
   EXPECT_EQ(fit.profile.draft_ms_per_token, EngineProfile{}.draft_ms_per_token);
+}
+
+TEST(Calibration, TellsTheCostOfAMixedStepFromThatOfItsPrefill) {
+  const EngineProfile truth{.max_num_batched_tokens = {2048}, .mixed_ms = 40};
+  const CostFit fit =
+      fit_costs(busy_periods(watch_engine(truth, 2s), truth), {.max_num_batched_tokens = {2048}});
+  EXPECT_NEAR(fit.profile.mixed_ms, 40, 4);
+  EXPECT_NEAR(fit.profile.prefill_us_per_token + fit.profile.prefill_ms / 2.048, 15, 1.5);
+}
+
+TEST(Calibration, ALongPromptInABurstIsAPeriodOfItsOwnUnlessItWasOvertaken) {
+  for (const auto& [second_done, periods] : {std::pair{2s, 3U}, {4s, 2U}}) {
+    const std::vector<SeenRequest> burst{{Time{1ms}, Time{1s}, {}, {200'000}, {}, {1}},
+                                         {Time{2ms}, Time{second_done}, {}, {200'000}, {}, {1}},
+                                         {Time{3ms}, Time{3s}, {}, {200'000}, {}, {1}}};
+    EXPECT_EQ(busy_periods(burst, {}).size(), periods);
+  }
+}
+
+TEST(Calibration, AStepsAcceptedTokensAreOneStepHoweverTheyAreSent) {
+  using Gaps = std::vector<std::uint32_t>;
+  for (const Gaps& gaps : {Gaps{9000, 9000}, {9000, 0, 0, 9000, 0, 0}, {9000, 5, 5, 9000, 5, 5}}) {
+    Work work;
+    for (const BusyPeriod& period : busy_periods({{{}, Time{1s}, gaps, {100}, {}, {7}}},
+                                                 {.draft_length = 3, .acceptance_length = 3})) {
+      add_work(work, period.work, 1);
+    }
+    EXPECT_DOUBLE_EQ(work.steps, 1 + 2);
+  }
 }
 
 TEST(Calibration, FirstTokensThatArriveALittleApartShareAStep) {

@@ -208,6 +208,17 @@ TEST(Cluster, AStepThatPrefillsHasAFixedCostWhichADecodeWorkerIsSpared) {
   EXPECT_THAT(bench.seen[1].at_ms, ElementsAre(10 + 50 + 200 + 15 + 11, 297));
 }
 
+TEST(Cluster, OnlyAStepThatBothPrefillsAndDecodesHasTheMixedCost) {
+  EngineProfile profile = round_profile();
+  profile.mixed_ms = 50;
+  Bench bench{profile};
+  bench.send(1, 7, 100, 3);
+  bench.run_until(100ms);
+  bench.send(2, 8, 20, 1);
+  bench.run_until(1s);
+  EXPECT_THAT(bench.seen[1].at_ms, ElementsAre(110, 110 + 10 + 50 + 20, 200));
+}
+
 TEST(Cluster, AFullDecodeWorkerHoldsUpThePrefillWorker) {
   Bench bench{one_of_each()};
   bench.send(1, 7, 600, 300);

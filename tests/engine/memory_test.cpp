@@ -76,11 +76,12 @@ TEST(Slots, CopiesToAndFromTheTiersStallTheWorker) {
     profile.disk_us_per_token = 1000;
     Bench bench{profile};
     bench.ask({{7, 200}});
-    bench.ask({{8, 100}});
-    EXPECT_THAT(bench.ask({{9, 10}}).at_ms, ElementsAre(20'000 + 100 + 20));
+    // The idle slot is saved as the next request starts, and not again when it is overwritten.
+    EXPECT_THAT(bench.ask({{8, 100}}).at_ms, ElementsAre(10'000 + 100 + 110));
+    EXPECT_THAT(bench.ask({{9, 10}}).at_ms, ElementsAre(20'000 + 50 + 20));
     const Bench::Seen back = bench.ask({{7, 210}});
     EXPECT_EQ(back.cached, Tokens{200});
-    EXPECT_THAT(back.at_ms, ElementsAre(30'000 + 50 + load_ms + 20));
+    EXPECT_THAT(back.at_ms, ElementsAre(30'000 + load_ms + 5 + 20));
   }
 }
 
@@ -125,13 +126,17 @@ TEST(Checkpoints, APromptResumesAtAnEarlierEndOrWhereOthersForked) {
   }
 }
 
-TEST(Checkpoints, ARetentionIntervalAddsPlacesToResume) {
-  for (EngineProfile profile : {half_windowed(), recurrent()}) {
+TEST(Checkpoints, ARetentionIntervalAddsWindowsButStatesOnlyWhereAStepEnds) {
+  const auto resumed = [](EngineProfile profile, std::int64_t budget) {
     profile.prefix_cache_retention_interval = {60};
+    profile.max_num_batched_tokens = {budget};
     Bench bench{profile};
     bench.ask({{7, 305}});
-    EXPECT_EQ(bench.ask({{7, 140}, {8, 50}}).cached, Tokens{120});
-  }
+    return bench.ask({{7, 140}, {8, 50}}).cached.n;
+  };
+  EXPECT_EQ(resumed(half_windowed(), 50), 120);
+  EXPECT_EQ(resumed(recurrent(), 50), 0);
+  EXPECT_EQ(resumed(recurrent(), 45), 120);  // A chunk ends on a whole block.
 }
 
 TEST(Checkpoints, WindowsThatOverlapLetAPromptResumeBetweenThem) {
@@ -170,9 +175,29 @@ TEST(Checkpoints, EachRunningRequestHoldsStatesAndAPrefillStopsToSaveOne) {
   Bench bench{recurrent()};
   bench.send(1, 7, 105, 2);
   bench.run_until(1ms);
-  EXPECT_DOUBLE_EQ(bench.engine.load().kv_usage, 0.16);
+  EXPECT_DOUBLE_EQ(bench.engine.load().kv_usage, 0.15);
+  bench.run_until(111ms);
+  EXPECT_DOUBLE_EQ(bench.engine.load().kv_usage, 0.21);
   bench.run_until(1s);
   EXPECT_THAT(bench.seen[1].at_ms, ElementsAre(110 + 15, 135));
+}
+
+TEST(Checkpoints, DecodingPastABlockHoldsASecondState) {
+  Bench bench{recurrent()};
+  bench.send(1, 7, 105, 30);
+  for (const auto& [at, blocks] : {std::pair{150ms, 11}, {220ms, 12 + 5}, {320ms, 13 + 5}}) {
+    bench.run_until(at);
+    EXPECT_DOUBLE_EQ(bench.engine.load().kv_usage, (blocks + 5) / 100.0) << at.count();
+  }
+}
+
+TEST(Checkpoints, AStateIsOfUseOnlyAfterTheStepThatComputesIt) {
+  Bench bench{recurrent()};
+  bench.send(1, 7, 105, 1);
+  bench.send(2, 7, 108, 1);
+  bench.run_until(1s);
+  EXPECT_EQ(bench.seen[2].cached, Tokens{100});
+  EXPECT_THAT(bench.seen[2].at_ms, ElementsAre(110 + 10 + 5 + 8));
 }
 
 TEST(Checkpoints, BlocksThatAreComputedAgainTakeRoomTwiceUntilTheOlderAreEvicted) {

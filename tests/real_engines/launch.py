@@ -17,7 +17,7 @@ import time
 import urllib.request
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 import psutil
@@ -42,7 +42,12 @@ class Settings:
     token_us: float = 20
     # For vLLM. Layers beside the one of full attention, which take blocks of `kv_tokens` too.
     sliding_window: int = 0
+    window_layers: int = 1
     recurrent_layers: int = 0
+
+    @property
+    def vllm_block(self) -> int:
+        return 256 if self.recurrent_layers else 16
 
 
 @dataclass(frozen=True)
@@ -137,30 +142,44 @@ class Processes(ExitStack):
             process.wait()
 
 
+def vllm_flags(settings: Settings) -> list[str]:
+    block = settings.vllm_block
+    flags = (
+        *("--max-model-len", settings.context, "--enforce-eager"),
+        *("--distributed-executor-backend", "vllm_executor.StandIn"),
+        *("--additional-config", json.dumps(asdict(settings))),
+        # vLLM keeps one block for itself.
+        *("--block-size", block, "--num-gpu-blocks-override", settings.kv_tokens // block + 1),
+        *("--max-num-seqs", 256, "--max-num-batched-tokens", 8192),
+    )
+    return list(map(str, flags))
+
+
 @contextmanager
 def vllm(log: Path, settings: Settings, *flags: str) -> Iterator[Server]:
     """vLLM's API server, scheduler, prefix cache and metrics, over a stand-in executor."""
-    block = 256 if settings.recurrent_layers else 16
     server = Server(f"http://127.0.0.1:{settings.port}")
     with Processes("vllm", log) as processes:
         processes.start(
             "vllm.entrypoints.cli.main serve",
-            *(MODEL, "--served-model-name", MODEL_NAME, "--max-model-len", settings.context),
+            MODEL,
+            *vllm_flags(settings),
             *("--host", "127.0.0.1", "--port", settings.port, "--enable-prompt-tokens-details"),
-            *("--distributed-executor-backend", "vllm_executor.StandIn", "--enforce-eager"),
-            # vLLM keeps one block for itself.
-            *("--block-size", block, "--num-gpu-blocks-override", settings.kv_tokens // block + 1),
-            *("--max-num-seqs", 256, "--max-num-batched-tokens", 8192, *flags),
-            STANDIN_STEP_MS=settings.step_ms,
-            STANDIN_TOKEN_US=settings.token_us,
-            STANDIN_SLIDING_WINDOW=settings.sliding_window,
-            STANDIN_RECURRENT_LAYERS=settings.recurrent_layers,
+            *("--served-model-name", MODEL_NAME, *flags),
             VLLM_HOST_IP="127.0.0.1",
             VLLM_SERVER_DEV_MODE=1,  # For /reset_prefix_cache.
             VLLM_WORKER_MULTIPROC_METHOD="fork",  # Spares the engine a second round of imports.
         )
         processes.wait_for(f"{server.url}/health")
         yield server
+
+
+def vllm_in_virtual_time(log: Path, jobs: Sequence[Path]) -> None:
+    """See standins/vllm/vllm_virtual.py."""
+    with Processes("vllm", log) as processes:
+        processes.start("vllm_virtual", MODEL, *jobs, VLLM_HOST_IP="127.0.0.1")
+        if processes.started[0].wait() != 0:
+            raise RuntimeError(f"{log} ends:\n{log.read_text()[-4000:]}")
 
 
 @contextmanager

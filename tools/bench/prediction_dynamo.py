@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Calibrates on one deployment of real Dynamo with four workers, and predicts the others.
 
-Runs that are in the folder, as dynamo-NAME, are kept. Others are measured, which needs:
+Runs that are in the folder, as dynamo-NAME.REPEAT, are kept. Others are measured, which needs:
 
 source tools/test-environment.sh
 tests/real_engines/isolated tools/bench/prediction_dynamo.py --traces sessions.rpz -o runs
@@ -10,13 +10,12 @@ tests/real_engines/isolated tools/bench/prediction_dynamo.py --traces sessions.r
 import argparse
 import importlib
 import itertools
-import statistics
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from prediction_runs import FIGURES, cell, headline, reprise
+from prediction_runs import predict, print_heading, reprise
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests/real_engines"))
 launch = importlib.import_module("launch")
@@ -48,7 +47,6 @@ DEPLOYMENTS = {
     "kv-2p2d": Deployment("kv", prefill_workers=2),
     "kv-1p3d": Deployment("kv", prefill_workers=1),
 }
-SEEDS = 5  # A cluster that evicts is chaotic, so a prediction is the median over its jitter.
 # Slow prefill, so that hits decide the throughput, and the machine's own speed does not.
 MOCK = ["--speedup-ratio", "0.33", "--decode-speedup-ratio", "3"]
 LOAD = """--trace-idle-gap-cap-seconds 3 --inter-turn-delay-cap-seconds 3 --token-ids
@@ -75,30 +73,22 @@ def measure(args: argparse.Namespace, deployment: Deployment, run: Path) -> None
         reprise(args.program, "profile", *target, *load, *window, "-o", run)
 
 
-def predict(args: argparse.Namespace, fitted: str, runs: dict[str, Path], scratch: Path) -> None:
-    profile, result = scratch / "engine.yaml", scratch / "predicted"
-    fit = ["--calibrate", runs[fitted], *DEPLOYMENTS[fitted].flags(), "--save-profile", profile]
-    reprise(args.program, "simulate", *fit)
-    print(f"\n| Measured / predicted from {fitted} | {' | '.join(FIGURES.values())} |")
-    print("|---|" + "--:|" * len(FIGURES))
-    throughputs = {}
-    for name, run in runs.items():
-        engine = ["--engine-profile", profile, *DEPLOYMENTS[name].flags()]
-        load = ["--baseline", run, "--no-stop-early", "-i", args.traces, "-o", result]
-        real, seeds = headline(args.program, run), []
-        for seed in range(SEEDS):
-            reprise(args.program, "simulate", *engine, "--jitter-seed", seed, *load)
-            seeds.append(headline(args.program, result))
-        predicted = {figure: statistics.median(s[figure] for s in seeds) for figure in FIGURES}
-        throughputs[name] = real["total_tokens_per_s"], predicted["total_tokens_per_s"]
-        cells = [cell(figure, real[figure], predicted[figure]) for figure in FIGURES]
-        print(f"| {name}{', fitted' * (name == fitted)} | {' | '.join(cells)} |", flush=True)
+def hold_out(args: argparse.Namespace, fitted: str, runs: dict[str, list[Path]]) -> None:
+    predictions = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        profile = Path(scratch) / "engine.yaml"
+        fit = ["--calibrate", runs[fitted][0], *DEPLOYMENTS[fitted].flags()]
+        reprise(args.program, "simulate", *fit, "--save-profile", profile)
+        print_heading(runs[fitted][:1])
+        for name, repeats in runs.items():
+            engine = ["--engine-profile", profile, *DEPLOYMENTS[name].flags()]
+            predictions[name] = predict(args.program, args.traces, repeats, *engine)
+            predictions[name].print_row(name + ", fitted" * (name == fitted))
+    key = "total_tokens_per_s"
     swapped = [
-        f"{a} and {b}, measured {abs(real_a / real_b - 1):.1%} apart"
-        for (a, (real_a, ours_a)), (b, (real_b, ours_b)) in itertools.combinations(
-            throughputs.items(), 2
-        )
-        if (real_a < real_b) != (ours_a < ours_b)
+        f"{a} and {b}, measured {abs(one.measured(key) / other.measured(key) - 1):.1%} apart"
+        for (a, one), (b, other) in itertools.combinations(predictions.items(), 2)
+        if (one.measured(key) < other.measured(key)) != (one.predicted(key) < other.predicted(key))
     ]
     print(f"\nPairs in the wrong order of throughput: {'; '.join(swapped) or 'none'}.")
 
@@ -111,21 +101,22 @@ def main() -> None:
     parser.add_argument("--fit", nargs="*", choices=DEPLOYMENTS, default=["round-robin", "kv"])
     parser.add_argument("--lanes", type=int, default=40)
     parser.add_argument("--kv-tokens", type=int, default=115_200, help="of each worker")
-    parser.add_argument("--seed", type=int, default=7)
-    parser.add_argument("--window", default="60s")
+    parser.add_argument("--seed", type=int, default=13)
+    parser.add_argument("--window", default="3m")
+    parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("-o", "--output", type=Path, required=True)
     args = parser.parse_args()
     args.program = args.program.resolve()
     if not set(args.fit) <= set(args.deployments):
         parser.error("--fit must be among --deployments")
     args.output.mkdir(parents=True, exist_ok=True)
-    runs = {name: args.output / f"dynamo-{name}" for name in args.deployments}
-    for name, run in runs.items():
+    runs: dict[str, list[Path]] = {name: [] for name in args.deployments}
+    for repeat, name in itertools.product(range(args.repeats), runs):
+        runs[name].append(run := args.output / f"dynamo-{name}.{repeat + 1}")
         if not run.exists():
             measure(args, DEPLOYMENTS[name], run)
     for fitted in args.fit:
-        with tempfile.TemporaryDirectory() as scratch:
-            predict(args, fitted, runs, Path(scratch))
+        hold_out(args, fitted, runs)
 
 
 if __name__ == "__main__":

@@ -3,20 +3,22 @@
 
 Other flags go to the calibration, such as --kv-slots 12. Prints a Markdown table. A server that
 evicts is chaotic, so each prediction is the median of several that differ only in their jitter.
+Runs named NAME.1, NAME.2 and so on are repeats of one load, and their mean is the truth.
 """
 
 import argparse
 import json
+import re
 import statistics
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 FIGURES = {
     "total_tokens_per_s": "Total tokens/s",
     "interactivity_p90": "P90 interactivity",
-    "ttft_p50_ms": "TTFT P50, ms",
     "ttft_p90_ms": "TTFT P90, ms",
     "cache_hit": "Hits, %",
 }
@@ -36,37 +38,66 @@ def headline(program: Path, run: Path) -> dict[str, float]:
     return {name: figures[name]["value"] for name in FIGURES}
 
 
-def cell(name: str, measured: float, predicted: float) -> str:
-    if name == "cache_hit":
-        return f"{100 * measured:.1f} / {100 * predicted:.1f}"
-    digits = 1 if measured < 100 else 0
-    return f"{measured:,.{digits}f} / {predicted:,.{digits}f} ({predicted / measured - 1:+.0%})"
+def repeats_by_name(runs: Sequence[Path]) -> dict[str, list[Path]]:
+    groups: dict[str, list[Path]] = {}
+    for run in runs:
+        groups.setdefault(re.sub(r"\.\d+$", "", run.name), []).append(run)
+    return groups
+
+
+@dataclass(frozen=True)
+class Prediction:
+    repeats: list[dict[str, float]]
+    seeds: list[dict[str, float]]
+
+    def measured(self, name: str) -> float:
+        return statistics.mean(repeat[name] for repeat in self.repeats)
+
+    def predicted(self, name: str) -> float:
+        return statistics.median(seed[name] for seed in self.seeds)
+
+    def spread(self, name: str) -> float:
+        return max(r[name] for r in self.repeats) - min(r[name] for r in self.repeats)
+
+    def cell(self, name: str) -> str:
+        measured, predicted = self.measured(name), self.predicted(name)
+        if name == "cache_hit":
+            text = f"{100 * measured:.1f}: {100 * (predicted - measured):+.1f}"
+            apart = f"{100 * self.spread(name):.1f}"
+        else:
+            text = f"{measured:,.1f}: {predicted / measured - 1:+.0%}"
+            apart = f"{self.spread(name) / measured:.0%}"
+        return text + f" ({apart})" * (len(self.repeats) > 1)
+
+    def print_row(self, label: str) -> None:
+        print(f"| {label} | {' | '.join(map(self.cell, FIGURES))} |", flush=True)
+
+
+def predict(program: Path, traces: Path, repeats: list[Path], *engine: object) -> Prediction:
+    seeds = []
+    with tempfile.TemporaryDirectory() as result:
+        load = ["--baseline", repeats[0], "--no-stop-early", "-i", traces, "-o", result]
+        for seed in range(SEEDS):
+            reprise(program, "simulate", *engine, "--jitter-seed", seed, *load)
+            seeds.append(headline(program, Path(result)))
+    return Prediction([headline(program, run) for run in repeats], seeds)
+
+
+def print_heading(fitted: Sequence[Path]) -> None:
+    names = " and ".join(run.name for run in fitted)
+    print(f"\nMeasured: error of the prediction from {names} (how far the repeats differ)\n")
+    print(f"| Load | {' | '.join(FIGURES.values())} |\n|---|" + "--:|" * len(FIGURES))
 
 
 def hold_out(
     program: Path, traces: Path, fitted: Sequence[Path], runs: Sequence[Path], flags: Sequence[str]
 ) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        profile, result = Path(scratch) / "engine.yaml", Path(scratch) / "predicted"
+        profile = Path(scratch) / "engine.yaml"
         reprise(program, "simulate", "--calibrate", *fitted, *flags, "--save-profile", profile)
-        names = " and ".join(run.name for run in fitted)
-        titles = [*FIGURES.values(), "TTFT P90, all seeds", "Hits, all seeds"]
-        print(f"\n| Measured / predicted from {names} | {' | '.join(titles)} |")
-        print("|---|" + "--:|" * len(titles))
-        for run in runs:
-            load = ["--baseline", run, "--no-stop-early", "-i", traces, "-o", result]
-            real, seeds = headline(program, run), []
-            for seed in range(SEEDS):
-                reprise(
-                    program, "simulate", "--engine-profile", profile, "--jitter-seed", seed, *load
-                )
-                seeds.append(headline(program, result))
-            cells = [cell(n, real[n], statistics.median(s[n] for s in seeds)) for n in FIGURES]
-            tails = [seed["ttft_p90_ms"] / real["ttft_p90_ms"] - 1 for seed in seeds]
-            cells.append(f"{min(tails):+.0%} to {max(tails):+.0%}")
-            hits = [100 * seed["cache_hit"] for seed in seeds]
-            cells.append(f"{min(hits):.1f} to {max(hits):.1f}")
-            print(f"| {run.name} | {' | '.join(cells)} |", flush=True)
+        print_heading(fitted)
+        for name, repeats in repeats_by_name(runs).items():
+            predict(program, traces, repeats, "--engine-profile", profile).print_row(name)
 
 
 def main() -> None:

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Calibrates on two short runs of the real vLLM of the tests, and predicts long ones at other loads.
+"""Calibrates on two short runs of the real vLLM of the tests, and predicts longer ones.
 
 The heavier ones evict. The calibration gets no flags, and runs that are in the folder are kept.
 
@@ -70,8 +70,8 @@ def main() -> None:
         ]
         if missing := [run for run in fitted + predicted if not run.folder.exists()]:
             measure(args, layout, missing)
-        folders = ([run.folder for run in runs] for runs in (fitted, predicted))
-        hold_out(args.program, args.traces, next(folders), next(folders), [])
+        seen, unseen = ([run.folder for run in runs] for runs in (fitted, predicted))
+        hold_out(args.program, args.traces, seen, unseen, [])
 
 
 if __name__ == "__main__":

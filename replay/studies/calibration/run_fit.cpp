@@ -226,7 +226,7 @@ class RunFit {
       requests += run.requests.size();
     }
     if (front_end) profile_.request_ms = profile_.request_us_per_token = 0;
-    const CostFit fit = fit_costs(std::move(periods), profile_);
+    const CostFit fit = fit_costs(periods, profile_);
     profile_ = fit.profile;
     if (front_end) front_end->add_to(profile_);
     std::ranges::sort(jitters);

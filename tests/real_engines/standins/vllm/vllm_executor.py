@@ -1,6 +1,5 @@
 """A vLLM executor without a model: each step takes a known time, and every token is " the"."""
 
-import os
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -16,11 +15,6 @@ from vllm.v1.core.single_type_kv_cache_manager import (
 from vllm.v1.executor.abstract import Executor
 from vllm.v1.kv_cache_interface import AttentionSpec, MambaSpec
 from vllm.v1.outputs import ModelRunnerOutput
-
-STEP_S = float(os.environ["STANDIN_STEP_MS"]) / 1e3
-TOKEN_S = float(os.environ["STANDIN_TOKEN_US"]) / 1e6
-SLIDING_WINDOW = int(os.environ["STANDIN_SLIDING_WINDOW"])
-RECURRENT_LAYERS = int(os.environ["STANDIN_RECURRENT_LAYERS"])
 
 ANSWERS: dict[str, list[Any]] = {
     "get_supported_tasks": [("generate",)],
@@ -57,16 +51,18 @@ class StandIn(Executor):
         size = self.cache_config.block_size
         spec = AttentionSpec(block_size=size, num_kv_heads=1, head_size=64, dtype=torch.float16)
         layers = [FullAttentionManager.layer_config(spec)]
-        if SLIDING_WINDOW:
-            layers.append(SlidingWindowManager.layer_config(spec, sliding_window=SLIDING_WINDOW))
+        others = self.vllm_config.additional_config
+        if window := others["sliding_window"]:
+            sliding = SlidingWindowManager.layer_config(spec, sliding_window=window)
+            layers += [sliding] * others["window_layers"]
         # As in a real hybrid model, a state fills one page.
         state = MambaSpec(size, shapes=((spec.page_size_bytes,),), dtypes=(torch.uint8,))
-        layers += [MambaManager.layer_config(state, enable_prefix_caching=True)] * RECURRENT_LAYERS
+        recurrent = MambaManager.layer_config(state, enable_prefix_caching=True)
+        layers += [recurrent] * others["recurrent_layers"]
         return [{f"model.layers.{i}.attn": layer for i, layer in enumerate(layers)}]
 
-    def execute_model(
-        self, step: SchedulerOutput, non_block: bool = False
-    ) -> ModelRunnerOutput | Future[ModelRunnerOutput]:
+    def compute(self, step: SchedulerOutput) -> tuple[ModelRunnerOutput, float]:
+        """The step's tokens, and the seconds that it takes."""
         for request in step.finished_req_ids:
             self.prefill_length.pop(request, None)
         old = step.scheduled_cached_reqs
@@ -80,7 +76,16 @@ class StandIn(Executor):
         ]
         requests = list(step.num_scheduled_tokens)
         output = ModelRunnerOutput(req_ids=requests, sampled_token_ids=tokens)
-        cost = STEP_S + TOKEN_S * step.total_num_scheduled_tokens if requests else 0
+        settings = self.vllm_config.additional_config
+        cost = (
+            settings["step_ms"] / 1e3 + settings["token_us"] / 1e6 * step.total_num_scheduled_tokens
+        )
+        return output, cost if requests else 0
+
+    def execute_model(
+        self, step: SchedulerOutput, non_block: bool = False
+    ) -> ModelRunnerOutput | Future[ModelRunnerOutput]:
+        output, cost = self.compute(step)
         self.free_at = max(self.free_at, time.monotonic()) + cost
         self.last = self.device.submit(deliver, output, self.free_at)
         return self.sample_tokens(None, non_block)
