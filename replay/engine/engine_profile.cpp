@@ -47,6 +47,9 @@ constexpr ProfileField kProfileFields[] = {
      "Most tokens of one prompt per step; 0 for no limit", true},
     {"async_scheduling", &P::async_scheduling, "1: a step is planned while the one before it runs",
      true},
+    {"template_tokens", &P::template_tokens, "What the chat template puts before every prompt",
+     true},
+    {"message_tokens", &P::message_tokens, "What it puts before each message and the reply", true},
     {"session_affinity_s", &P::session_affinity_s,
      "An idle conversation stays on its worker this long", true},
     {"data_parallel_size", &P::data_parallel_size, "Workers that step together", true},
@@ -180,6 +183,8 @@ void check_engine_profile(const EngineProfile& profile) {
   require(profile.kv_capacity >= profile.block_size, "kv_capacity must hold at least one block");
   require(profile.max_model_len.n >= 2 && profile.max_model_len <= kLongestContext,
           "max_model_len must be from 2 to 100M");
+  require(profile.template_tokens.n <= 100'000 && profile.message_tokens.n <= 100,
+          "template_tokens must be at most 100k, and its message_tokens at most 100");
   require(profile.step_jitter <= 1, "step_jitter must be at most 1");
   require(profile.max_num_seqs >= 1, "max_num_seqs must be at least 1");
   require(profile.draft_length <= kLongestDraft, "draft_length must be at most 64");

@@ -44,6 +44,8 @@ struct EngineProfile {
   std::int64_t frontend_threads = 0;
   Tokens long_prefill_token_threshold;
   std::int64_t async_scheduling = 0;
+  Tokens template_tokens;
+  Tokens message_tokens{2};
 
   std::int64_t workers = 1;
   std::string routing = "round-robin";

@@ -9,10 +9,7 @@
 namespace reprise {
 namespace {
 
-// Typical of "[rid:H]\n\n"; the exact count depends on the digits and the tokenizer.
-constexpr Tokens kMarkerTokens{10};
-
-enum PromptSource : std::uint64_t { kHeaderSource, kMarkerSource, kTailSource };
+enum PromptSource : std::uint64_t { kHeaderSource, kMarkerSource, kTailSource, kTemplateSource };
 
 // Reads a turn's ids from the front, as stretches of the one long text that they index.
 class IdReader {
@@ -54,15 +51,16 @@ PlannedPrompt recorded_prompt(const Plan& plan, TurnRef turn, std::uint64_t spac
 }
 
 PlannedPrompt replayed_prompt(const Plan& plan, TurnRef turn,
-                              std::optional<std::uint64_t> cache_scope, Tokens block_size,
+                              std::optional<std::uint64_t> cache_scope, const EngineProfile& engine,
                               std::size_t model) {
   const std::hash<std::string> hash;
   const std::uint64_t space = hash(plan.shared_scope.empty() ? plan.trace_id : plan.shared_scope);
   IdReader ids{plan.turn(turn).ids, plan.block_size, space};
-  BlockCutter cutter{block_size};
+  BlockCutter cutter{engine.block_size};
+  cutter.append(mix(kTemplateSource, model), 0, engine.template_tokens);
   const auto add_header = [&](Role role) {
     cutter.append(mix(mix(kHeaderSource, model), static_cast<std::uint64_t>(role)), 0,
-                  kMessageHeader);
+                  engine.message_tokens);
   };
   for (const Message& message : plan.messages(turn)) {
     add_header(message.role);

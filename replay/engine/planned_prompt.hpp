@@ -7,12 +7,13 @@
 
 #include "base/units.hpp"
 #include "replay/engine/block_keys.hpp"
+#include "replay/engine/engine_profile.hpp"
 #include "traces/plan.hpp"
 
 namespace reprise {
 
-// The simulated engine's chat template: so many tokens before each message and before the answer.
-inline constexpr Tokens kMessageHeader{2};
+// Typical of "[rid:H]\n\n"; the exact count depends on the digits and the tokenizer.
+inline constexpr Tokens kMarkerTokens{10};
 
 struct PlannedPrompt {
   BlockKeys keys;
@@ -24,10 +25,10 @@ struct PlannedPrompt {
 PlannedPrompt recorded_prompt(const Plan& plan, TurnRef turn, std::uint64_t space,
                               Tokens block_size);
 
-// As a replay sends it: in messages under the chat template, with the cache-bust marker of
+// As a replay sends it: in messages under the engine's chat template, with the cache-bust marker of
 // `cache_scope`, if any, before the first user message. Different `model`s share nothing.
 PlannedPrompt replayed_prompt(const Plan& plan, TurnRef turn,
-                              std::optional<std::uint64_t> cache_scope, Tokens block_size,
+                              std::optional<std::uint64_t> cache_scope, const EngineProfile& engine,
                               std::size_t model = 0);
 
 }  // namespace reprise

@@ -154,7 +154,7 @@ class EngineServer::State {
   std::string start_metric_ =
       fmt::format("process_start_time_seconds {}\n",
                   to_seconds(std::chrono::system_clock::now().time_since_epoch()));
-  RequestReader reader_;
+  RequestReader reader_{engine_.profile()};
   std::unordered_map<std::uint64_t, Pending> pending_;
   std::unordered_map<std::uint64_t, std::uint64_t> roots_;  // By subagent.
   std::multimap<Time, Caller> headers_due_;  // The engine wakes at each of these times.

@@ -9,7 +9,6 @@
 #include <string_view>
 
 #include "base/random.hpp"
-#include "replay/engine/planned_prompt.hpp"
 #include "replay/serve/server.hpp"
 #include "synth/builtin_tokenizer.hpp"
 
@@ -52,7 +51,10 @@ BodyValue required_body_field(BodyObject object, const char* name) {
 
 class PromptEncoder {
  public:
+  explicit PromptEncoder(const EngineProfile& engine) : engine_{engine} {}
+
   void add_chat(BodyObject request) {
+    add_fixed("template", engine_.template_tokens);
     if (const auto tools = body_field(request, "tools")) add_text(simdjson::minify(*tools));
     const auto messages = typed_as<simdjson::dom::array>(required_body_field(request, "messages"),
                                                          "messages", "a list");
@@ -96,13 +98,16 @@ class PromptEncoder {
     }
   }
 
-  void add_header(std::string_view role) {
-    const auto id = static_cast<TokenId>(std::hash<std::string_view>{}(role) >> 33);
-    tokens_.insert(tokens_.end(), static_cast<std::size_t>(kMessageHeader.n), id);
+  void add_header(std::string_view role) { add_fixed(role, engine_.message_tokens); }
+
+  void add_fixed(std::string_view name, Tokens count) {
+    const auto id = static_cast<TokenId>(std::hash<std::string_view>{}(name) >> 33);
+    tokens_.insert(tokens_.end(), static_cast<std::size_t>(count.n), id);
   }
 
   void add_text(std::string_view text) { builtin_encode(text, tokens_); }
 
+  const EngineProfile& engine_;
   std::vector<TokenId> tokens_;
 };
 
@@ -133,6 +138,7 @@ BlockKeys Generation::keys(Tokens block_size) const {
 }
 
 struct RequestReader::State {
+  EngineProfile engine;
   simdjson::dom::parser parser;
 
   BodyObject parse(const std::string& body) {
@@ -146,7 +152,9 @@ struct RequestReader::State {
   }
 };
 
-RequestReader::RequestReader() : state_{std::make_unique<State>()} {}
+RequestReader::RequestReader(const EngineProfile& engine) : state_{std::make_unique<State>()} {
+  state_->engine = engine;
+}
 RequestReader::~RequestReader() = default;
 
 Generation RequestReader::generation(const std::string& body, bool chat) {
@@ -165,7 +173,7 @@ Generation RequestReader::generation(const std::string& body, bool chat) {
       .capped = length || !chat,
       .model = std::string{body_field_or(request, "model", "a string", kSimulatedModel)}};
 
-  PromptEncoder encoder;
+  PromptEncoder encoder{state_->engine};
   if (chat) {
     encoder.add_chat(request);
   } else {
@@ -181,7 +189,7 @@ Generation RequestReader::generation(const std::string& body, bool chat) {
 
 std::vector<TokenId> RequestReader::tokens(const std::string& body) {
   const BodyObject request = state_->parse(body);
-  PromptEncoder encoder;
+  PromptEncoder encoder{state_->engine};
   if (body_field(request, "messages")) {
     encoder.add_chat(request);
   } else {

@@ -7,6 +7,7 @@
 
 #include "base/units.hpp"
 #include "replay/engine/block_keys.hpp"
+#include "replay/engine/engine_profile.hpp"
 #include "replay/serve/server_answers.hpp"
 #include "synth/tokenizer.hpp"
 
@@ -23,7 +24,7 @@ struct Generation {
 
 class RequestReader {
  public:
-  RequestReader();
+  explicit RequestReader(const EngineProfile& engine);
   ~RequestReader();
 
   Generation generation(const std::string& body, bool chat);

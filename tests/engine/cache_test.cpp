@@ -243,9 +243,9 @@ TEST(PlannedPrompt, TheEnginesBlocksMayBeLargerOrSmallerThanTheTraces) {
 
 TEST(PlannedPrompt, AMarkerSeparatesPlaysButNotTurns) {
   const Plan plan = plan_of({64}, {{200, {1, 2, 3}}, {330, {1, 2, 3, 4, 5}}});
-  const PlannedPrompt first = replayed_prompt(plan, {0, 0}, 1, {64});
-  EXPECT_EQ(shared_blocks(first, replayed_prompt(plan, {0, 1}, 1, {64})), Blocks{3});
-  EXPECT_EQ(shared_blocks(first, replayed_prompt(plan, {0, 1}, 2, {64})), Blocks{0});
+  const PlannedPrompt first = replayed_prompt(plan, {0, 0}, 1, {});
+  EXPECT_EQ(shared_blocks(first, replayed_prompt(plan, {0, 1}, 1, {})), Blocks{3});
+  EXPECT_EQ(shared_blocks(first, replayed_prompt(plan, {0, 1}, 2, {})), Blocks{0});
 }
 
 }  // namespace

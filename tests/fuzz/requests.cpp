@@ -56,7 +56,7 @@ void check_proxy(std::string_view text, std::size_t piece) {
 void fuzz(unsigned variant, std::string_view text) {
   if (variant >= 4) return check_proxy(text, variant % 2 == 0 ? text.size() : variant - 4);
   if (variant == 3) return check_url(text);
-  static RequestReader reader;
+  static RequestReader reader{EngineProfile{}};
   try {
     if (variant == 2) {
       reader.tokens(std::string{text});

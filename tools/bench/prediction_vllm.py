@@ -22,6 +22,7 @@ launch = importlib.import_module("launch")
 LAYOUTS = {
     "full": {"kv_tokens": 98_304},
     "sliding-window": {"kv_tokens": 131_072, "sliding_window": 128},
+    "wide-windows": {"kv_tokens": 229_376, "sliding_window": 1024, "window_layers": 3},
     "recurrent": {"kv_tokens": 131_072, "recurrent_layers": 3},
 }
 FITTED_LANES, FITTED_WINDOW = (6, 13), "60s"
@@ -53,10 +54,10 @@ def main() -> None:
     parser.add_argument("--program", type=Path, default=Path("build/reprise"))
     parser.add_argument("--traces", type=Path, required=True, help="of up to 30,000 tokens")
     parser.add_argument("--layouts", nargs="+", choices=LAYOUTS, default=list(LAYOUTS))
-    parser.add_argument("--lanes", type=int, nargs="+", default=[10, 17, 22], help="to predict")
+    parser.add_argument("--lanes", type=int, nargs="+", default=[11, 16, 20], help="to predict")
     parser.add_argument("--window", default="5m", help="of those runs")
     parser.add_argument("--repeats", type=int, default=2, help="of each")
-    parser.add_argument("--seed", type=int, default=13)
+    parser.add_argument("--seed", type=int, default=29)
     parser.add_argument("-o", "--output", type=Path, required=True)
     args = parser.parse_args()
     args.output.mkdir(parents=True, exist_ok=True)

@@ -165,10 +165,9 @@ class VirtualRun {
 
   void send_due() {
     for (const Send& send : as_they_arrive(recorder_.advance(now_))) {
-      PlannedPrompt prompt =
-          replayed_prompt(corpus_->plans[send.plan], send.turn,
-                          cache_bust_ ? std::optional{send.cache_scope} : std::nullopt,
-                          engine_.profile().block_size);
+      PlannedPrompt prompt = replayed_prompt(
+          corpus_->plans[send.plan], send.turn,
+          cache_bust_ ? std::optional{send.cache_scope} : std::nullopt, engine_.profile());
       const std::optional<Time> headers =
           engine_.submit(now_, {send.number, std::move(prompt.keys), prompt.length, send.max_output,
                                 send.play, mix(send.play, send.turn.conversation)});

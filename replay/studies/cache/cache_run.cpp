@@ -61,7 +61,7 @@ void add_from_traces(const Path& folder, const RunInfo& info, const ServedRun& r
     const std::size_t model = plan->turn(turn).model % std::max<std::size_t>(1, info.models.size());
     log.add(lookup_of(request),
             replayed_prompt(*plan, turn, marked ? std::optional{scope} : std::nullopt,
-                            log.block_size(), model));
+                            {.block_size = log.block_size()}, model));
   }
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "metrics/explain/quantile_fit.hpp"
+#include "replay/engine/planned_prompt.hpp"
 
 namespace reprise {
 namespace {
@@ -76,6 +77,24 @@ std::optional<FrontEnd> fit_front_end(std::span<const ObservedRun> runs, double 
     }
   }
   return best;
+}
+
+// The preflight's prompt has no system message, and many templates then add a long one of their
+// own. So its count is only the most that the run's prompts can have got.
+void fit_template(const ObservedRun& run, EngineProfile& profile) {
+  const RunInfo& info = run.summary.run;
+  if (!info.chat_template || run.requests.empty()) return;
+  const Tokens header{std::llround(std::min(info.chat_template->per_message, 100.0))};
+  const Tokens marker = info.settings.cache_bust == "none" ? Tokens{} : kMarkerTokens;
+  Tokens rest;
+  for (const ObservedRequest& request : run.requests) {
+    rest +=
+        request.seen.prompt - request.planned - marker - Tokens{header.n * (request.messages + 1)};
+  }
+  const Tokens most{std::llround(std::min(info.chat_template->per_request, 1e5))};
+  profile.message_tokens = header;
+  profile.template_tokens =
+      std::max(Tokens{}, std::min(Tokens{rest.n / std::ssize(run.requests)}, most));
 }
 
 }  // namespace reprise

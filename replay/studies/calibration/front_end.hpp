@@ -22,4 +22,7 @@ struct FrontEnd {
 // token.
 std::optional<FrontEnd> fit_front_end(std::span<const ObservedRun> runs, double quantile);
 
+// Sets the chat template's sizes, if the run's preflight measured them.
+void fit_template(const ObservedRun& run, EngineProfile& profile);
+
 }  // namespace reprise

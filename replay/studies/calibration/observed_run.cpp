@@ -179,7 +179,8 @@ ObservedRun observe_run(const Path& folder) {
     if (named && record.reply.worker.empty()) continue;
     run.requests.push_back({std::move(seen), record.reply.headers,
                             named ? record.reply.worker : std::to_string(record.url),
-                            record.reply.prefill_worker});
+                            record.reply.prefill_worker, record.planned_in,
+                            static_cast<std::int64_t>(record.messages.value_or(1))});
   }
   run.facts = server_facts(folder, run.summary.run);
   count_named_workers(run);

@@ -19,6 +19,8 @@ struct ObservedRequest {
   std::optional<Time> headers;
   std::string worker;  // Or the index of its URL.
   std::string prefill_worker;
+  Tokens planned;  // Without the chat template and the marker.
+  std::int64_t messages = 0;
 };
 
 struct ObservedRun {

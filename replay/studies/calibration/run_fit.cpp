@@ -60,6 +60,7 @@ class RunFit {
     find_who_reports_hits();
     find_async_scheduling();
     correct_costs();
+    fit_template(runs_.back(), profile_);
     // The profile is of the last run's server, with the user's changes.
     EngineProfile profile = stated_->over(with_facts(runs_.back(), profile_));
     Tokens needed;
