@@ -93,6 +93,7 @@ Duration Worker::begin_step(Time start) {
     step.planned = Time::max();
   }
   if (step.budget == budget) plan();
+  if (step.budget == budget && step.preempted) plan();  // Nothing else would wake the worker.
   if (step.budget == budget) return {};
   if (step.work.prefill_tokens > 0) {
     memory_->close_step();

@@ -79,17 +79,17 @@ def test_runs_give_the_costs_and_the_front_end_and_are_replayed(run, fitted):
     assert re.search("Warning: the profile does not reproduce a: .*interactivity", notes)
 
 
-def test_the_chat_template_of_a_server_lengthens_the_predicted_prompts(reprise, serve, run, fitted):
-    server = serve("--template-tokens", 300, "--message-tokens", 7)
-    load = ["-i", "t.rpz", "-c", 2, "--request-count", 12, "--ignore-trace-delays"]
-    load += ["--warmup-requests-per-lane", 0, "--json"]
-    real = json.loads(reprise("profile", "-u", server, *load, "-o", "a").stdout)
-    profile, _ = fitted("--calibrate", "a")
-    assert profile["message_tokens"] == 7
-    assert profile["template_tokens"] == pytest.approx(300, abs=10)
-    predicted = json.loads(reprise("simulate", "--engine-profile", "fit.yaml", *load).stdout)
-    least = real["input_sequence_length"]["min"]
-    assert predicted["input_sequence_length"]["min"] == pytest.approx(least, abs=10)
+def test_the_chat_template_is_taken_from_a_live_or_a_simulated_run(reprise, serve, run, fitted):
+    template = ["--template-tokens", 2000, "--message-tokens", 7]
+    load = ["-i", "t.rpz", "-c", 2, "--benchmark-duration", 1, "--warmup-requests-per-lane", 2]
+    reprise("profile", "-u", serve(*template), *load, "--ignore-trace-delays", "-o", "live")
+    real = run("simulated", 4, *TRUTH, *template)
+    for name in ("live", "simulated"):
+        profile, notes = fitted("--calibrate", name)
+        assert profile["message_tokens"] == 7
+        assert profile["template_tokens"] == pytest.approx(2000, abs=10)
+    assert "Warning" not in notes
+    assert_predicted(real, run("fit", 4, "--engine-profile", "fit.yaml"), rel=0.03)
 
 
 def test_the_replay_shows_whether_the_engine_plans_ahead(run, fitted):

@@ -116,7 +116,9 @@ def test_slots_lose_whole_conversations_where_blocks_do_not(simulate):
 def test_hybrid_layers_resume_only_at_checkpoints(simulate, layers):
     full = figure(simulate(), "cache_hit")
     sparse = figure(simulate(*layers.split()), "cache_hit")
-    dense = figure(simulate(*layers.split(), "--prefix-cache-retention-interval", 64), "cache_hit")
+    # A state is kept only where a step ends, so each step takes one block.
+    everywhere = "--prefix-cache-retention-interval 64 --max-num-batched-tokens 100"
+    dense = figure(simulate(*layers.split(), *everywhere.split()), "cache_hit")
     assert 0.5 < sparse < full - 0.02
     assert dense == pytest.approx(full, abs=0.005)
 

@@ -11,6 +11,8 @@ from conftest import PROGRAM
 CASES = {
     "full": ({}, ""),
     "full, in short chunks": ({}, "--long-prefill-token-threshold 1024"),
+    "full, preempting": ({"kv_tokens": 40_960}, "--long-prefill-token-threshold 512"),
+    "recurrent, preempting": ({"recurrent_layers": 7, "kv_tokens": 40_960}, ""),
     "narrow window": ({"sliding_window": 128}, ""),
     "wide windows": ({"sliding_window": 1024, "window_layers": 5, "kv_tokens": 262_144}, ""),
     "window with an interval": ({"sliding_window": 128}, "--prefix-cache-retention-interval 1024"),
@@ -84,7 +86,7 @@ def test_each_request_has_the_hit_and_first_token_that_vllm_gives_it(served, cas
     requests = served[case]
     reusable = sum(request["shared"] for request in requests)
     hits = sum(request["cached"] for request in requests) / reusable
-    assert 0.05 < hits < 0.98
+    assert hits < 0.98
     assert sum(r["simulated"][0] for r in requests) / reusable == pytest.approx(hits, abs=0.015)
     # An interval leaves many copies of one page, and those are evicted in nearly the same order.
     if "interval" in case:

@@ -7,6 +7,7 @@ Prints Markdown tables. The largest run writes some gigabytes to the temporary f
 import argparse
 import itertools
 import json
+import statistics
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,11 @@ KV_TOKENS, BLOCK = 16_000_000, 64
 
 def row(name: str, requests: float, cost: Cost) -> None:
     print(f"| {name} | {requests:,.0f} | {cost.cpu_s:.2f} | {cost.peak_mb:,.0f} |", flush=True)
+
+
+def print_ratio(ratios: list[float]) -> None:
+    spread = f"{min(ratios):.1f} to {max(ratios):.1f}"
+    print(f"| Times the CPU | | {statistics.median(ratios):.1f} ({spread}) | |", flush=True)
 
 
 def simulate(program: Path, traces: Path, flags: str) -> Cost:
@@ -38,11 +44,14 @@ def large(args: argparse.Namespace) -> None:
 def growth(args: argparse.Namespace) -> None:
     for routing in args.routing:
         rest = f"--routing {routing} --benchmark-duration {args.window}"
-        small, big = (
-            simulate(args.program, args.traces, f"-c {n * 125 // 2} --workers {n} {rest}")
-            for n in (args.workers, 10 * args.workers)
-        )
-        print(f"| Times the CPU | | {big.cpu_s / small.cpu_s:.1f} | |")
+        ratios = []
+        for _ in range(args.rounds):
+            small, big = (
+                simulate(args.program, args.traces, f"-c {n * 125 // 2} --workers {n} {rest}")
+                for n in (args.workers, 10 * args.workers)
+            )
+            ratios.append(big.cpu_s / small.cpu_s)
+        print_ratio(ratios)
 
 
 def with_one_model(entry: dict[str, Any]) -> dict[str, Any]:
@@ -84,12 +93,15 @@ def beside_aisimulate(args: argparse.Namespace) -> None:
             json.dumps({"traffic": {"source": source, "load": load}, "engine": engine})
         )
         flags = f"-c {lanes} --workers {workers} --benchmark-duration {seconds}"
-        ours = simulate(args.program, traces, flags)
-        command = [args.aisimulate, "predict", "-c", config, "--output-dir", scratch / "out"]
-        theirs = cost_of(*command)
-        report = json.loads((scratch / "out/prediction.json").read_text())
-    row("AISimulate, the same", report["completed_requests"], theirs)
-    print(f"| Times the CPU | | {theirs.cpu_s / ours.cpu_s:.1f} | |")
+        ratios = []
+        for turn in range(args.rounds):
+            ours = simulate(args.program, traces, flags)
+            folder = scratch / f"out-{turn}"
+            theirs = cost_of(args.aisimulate, "predict", "-c", config, "--output-dir", folder)
+            report = json.loads((folder / "prediction.json").read_text())
+            row("AISimulate, the same", report["completed_requests"], theirs)
+            ratios.append(theirs.cpu_s / ours.cpu_s)
+    print_ratio(ratios)
 
 
 def main() -> None:
@@ -100,7 +112,8 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--routing", nargs="+", default=["kv"])
     parser.add_argument("--workers", type=int, default=32, help="before the growth")
-    parser.add_argument("--window", default="5m", help="of the growth")
+    parser.add_argument("--window", default="10m", help="of the growth")
+    parser.add_argument("--rounds", type=int, default=3, help="of alternating runs, for a ratio")
     parser.add_argument("--aisimulate", default="aisimulate", help="its program")
     parser.add_argument("--peer-traces", type=int, default=40, help="the first so many")
     args = parser.parse_args()

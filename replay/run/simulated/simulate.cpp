@@ -28,6 +28,11 @@ RunInfo describe_simulation(const Corpus& corpus, const WorkloadSettings& worklo
   info.epoch_ns = Duration{std::chrono::system_clock::now().time_since_epoch()}.count();
   info.models = {std::string{kSimulatedModel}};
   info.endpoint_type = "chat";
+  if (profile.template_tokens.n > 0 || profile.message_tokens != EngineProfile{}.message_tokens) {
+    const auto header = static_cast<double>(profile.message_tokens.n);
+    info.chat_template = {
+        static_cast<double>((profile.template_tokens + kMarkerTokens).n) + 2 * header, header};
+  }
   for (const ProfileField& field : profile_fields()) {
     if (field.is_saved(profile)) info.settings.engine.emplace_back(field.name, field.get(profile));
   }

@@ -30,9 +30,14 @@ class Replay {
   BlockKeys keys_of(std::size_t index) const {
     const LoggedRequest& request = requests_[index];
     const Tokens block = engine_.profile().block_size;
-    const Blocks shared = whole_blocks(std::min(request.shared, request.prompt), block);
+    // All prompts share the template's start, and `shared` is a share of the rest.
+    const Tokens start = std::min(engine_.profile().template_tokens, request.prompt);
+    const Tokens reused = std::min(request.shared, request.prompt);
+    const Blocks shared = whole_blocks(
+        reused + Tokens{start.n * (request.prompt - reused).n / request.prompt.n}, block);
     BlockKeys keys;
-    if (shared.n > 0) {
+    keys.append(0, whole_blocks(start, block));
+    if (reused.n > 0) {
       for (const KeyRun& run : keys_[request.source].runs()) {
         if (keys.size() < shared) keys.append(run.label, std::min(run.end, shared) - keys.size());
       }

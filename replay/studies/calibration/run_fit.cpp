@@ -52,6 +52,7 @@ class RunFit {
 
   Calibration calibrate() {
     take_engine_defaults();
+    fit_template(runs_.back(), profile_);
     notes_.push_back(fit_costs_to_tokens(front_end_at(0.5)));
     estimate_capacity();
     find_slots();
@@ -60,7 +61,6 @@ class RunFit {
     find_who_reports_hits();
     find_async_scheduling();
     correct_costs();
-    fit_template(runs_.back(), profile_);
     // The profile is of the last run's server, with the user's changes.
     EngineProfile profile = stated_->over(with_facts(runs_.back(), profile_));
     Tokens needed;
