@@ -138,6 +138,7 @@ class PeriodCutter {
       add_work(open_.work, prefill, share_);
       computed += request.prompt - request.cached;
       ++prefills_;
+      open_.loads |= request.loaded.n > 0;
       latest_served_ = std::max(latest_served_, request.start);
       consider_as_lead(request);
     }
@@ -234,7 +235,7 @@ EngineProfile least_squares(std::span<const BusyPeriod> periods, EngineProfile p
   constexpr int kSweeps = 5000;
   LeastSquares<kTermCount> equations;
   TermValues values{};
-  for (const auto& [work, seconds, weight] : periods) {
+  for (const auto& [work, seconds, weight, loads] : periods) {
     for (std::size_t i = 0; i < kTermCount; ++i)
       values[i] = work.*kCostTerms[i].amount * kCostTerms[i].unit_seconds;
     equations.add(values, seconds, weight);
@@ -290,7 +291,7 @@ CostFit fit_costs(const std::vector<BusyPeriod>& periods, const EngineProfile& b
   for (BusyPeriod& period : part) period.work.mixed_steps = 0;
   EngineProfile profile = fit_keeping_total(part, base);
   part = periods;
-  for (auto& [work, seconds, weight] : part) {
+  for (auto& [work, seconds, weight, loads] : part) {
     seconds -= seconds_of({.requests = std::exchange(work.requests, 0),
                            .request_tokens = std::exchange(work.request_tokens, 0)},
                           profile);

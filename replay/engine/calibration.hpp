@@ -18,6 +18,7 @@ struct SeenRequest {
   Tokens prompt;
   Tokens cached;
   Tokens output;
+  Tokens loaded;  // Of the cached ones, from a CPU or disk tier.
 };
 
 Time last_token_of(const SeenRequest& request);
@@ -26,7 +27,8 @@ Time last_token_of(const SeenRequest& request);
 struct BusyPeriod {
   Work work;
   double seconds = 0;
-  double weight = 1;  // Of its squared error.
+  double weight = 1;   // Of its squared error.
+  bool loads = false;  // It may have waited for a tier, too.
 };
 
 void add_work(Work& sum, const Work& work, double times);

@@ -19,6 +19,7 @@ struct Journey {
   Time arrived;
   Time routed;         // The front end is done.
   Duration loading{};  // From the CPU or disk tier, before it could start.
+  Tokens loaded;       // From there.
   Time started;        // Of the first step that prefilled it.
   Time prefilled;      // The end of the last.
 

@@ -193,6 +193,7 @@ bool Worker::admit(Sequence& sequence, Step& step) {
   if (sequence.cached) return true;
   sequence.cached = hits.all();
   sequence.journey->loading = std::max(sequence.loaded, step.start) - step.start;
+  sequence.journey->loaded = hits.cpu + hits.disk;
   counters_->prompt += sequence.prompt;
   counters_->gpu_hits += hits.gpu;
   counters_->cpu_hits += hits.cpu;

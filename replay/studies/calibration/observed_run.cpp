@@ -173,14 +173,15 @@ ObservedRun observe_run(const Path& folder) {
   }
   std::ranges::sort(all, {}, [](const Exchange& one) { return one.record.number; });
   log_requests(all, run);
-  for (auto& [record, seen, reusable] : all) {
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    auto& [record, seen, reusable] = all[i];
     run.longest = std::max(run.longest, seen.prompt + seen.output);
     // A reply that was cut short may not have come to its worker's name.
     if (named && record.reply.worker.empty()) continue;
     run.requests.push_back({std::move(seen), record.reply.headers,
                             named ? record.reply.worker : std::to_string(record.url),
                             record.reply.prefill_worker, record.planned_in,
-                            static_cast<std::int64_t>(record.messages.value_or(1))});
+                            static_cast<std::int64_t>(record.messages.value_or(1)), i});
   }
   run.facts = server_facts(folder, run.summary.run);
   count_named_workers(run);

@@ -21,6 +21,7 @@ struct ObservedRequest {
   std::string prefill_worker;
   Tokens planned;  // Without the chat template and the marker.
   std::int64_t messages = 0;
+  std::size_t index = 0;  // In the run's `logged`, if that is so long.
 };
 
 struct ObservedRun {

@@ -33,6 +33,7 @@ struct Served {
   Time first_token;
   Time end;
   Tokens cached;
+  Tokens loaded;  // Of those, from a CPU or disk tier. Only a replay knows.
 };
 
 // One for each request. A request that the engine refuses takes no time.

@@ -12,6 +12,7 @@
 #include "replay/studies/calibration/calibrate.hpp"
 #include "replay/studies/calibration/check.hpp"
 #include "replay/studies/calibration/front_end.hpp"
+#include "replay/studies/calibration/host_tier.hpp"
 #include "replay/studies/calibration/quickest.hpp"
 
 namespace reprise {
@@ -58,6 +59,7 @@ class RunFit {
     find_slots();
     find_router();
     refit_cluster();
+    refit_without_loads();
     find_who_reports_hits();
     find_async_scheduling();
     correct_costs();
@@ -159,11 +161,12 @@ class RunFit {
       }
       if (!request.prefill_worker.empty()) {
         workers["prefill " + request.prefill_worker].push_back(
-            {seen.start, seen.first_token, {}, seen.prompt, seen.cached, Tokens{1}});
+            {seen.start, seen.first_token, {}, seen.prompt, seen.cached, Tokens{1}, seen.loaded});
       }
       if (split) {
         seen.start = seen.first_token;
         seen.cached = seen.prompt;
+        seen.loaded = {};
       }
       workers[request.worker].push_back(std::move(seen));
     }
@@ -203,6 +206,25 @@ class RunFit {
     });
   }
 
+  // A replay shows which requests loaded, and it is truer with the costs that this gives.
+  void refit_without_loads() {
+    const EngineProfile server = server_of(runs_.back(), profile_);
+    if (server.kv_slots > 0 || (server.cpu_capacity + server.disk_capacity).n == 0) return;
+    std::optional<double> price;
+    for (int round = 0; round < 3; ++round) {
+      for (ObservedRun& run : runs_) mark_loads(run, server_of(run, profile_));
+      for (const CostTerm& term : kCostTerms) profile_.*term.price = stated_->base.*term.price;
+      notes_.front() = fit_costs_to_tokens(front_end_at(0.5));
+      refit_cluster();
+      if (server.disk_capacity.n == 0) price = load_price(runs_, profile_);
+      profile_.cpu_us_per_token = price.value_or(profile_.cpu_us_per_token);
+      profile_ = with_rounded_costs(profile_);
+    }
+    if (price || stated_->fixes("cpu_us_per_token")) return;
+    notes_.emplace_back(
+        "The runs do not show what a load from a tier costs. Give --cpu-us-per-token.");
+  }
+
   // Returns a note on the fit.
   std::string fit_costs_to_tokens(const std::optional<FrontEnd>& front_end) {
     std::vector<BusyPeriod> periods;
@@ -226,6 +248,9 @@ class RunFit {
       }
       requests += run.requests.size();
     }
+    if (!std::ranges::all_of(periods, &BusyPeriod::loads)) {
+      std::erase_if(periods, [](const BusyPeriod& period) { return period.loads; });
+    }
     if (front_end) profile_.request_ms = profile_.request_us_per_token = 0;
     const CostFit fit = fit_costs(periods, profile_);
     profile_ = fit.profile;
@@ -244,7 +269,13 @@ class RunFit {
     // The cache of a server with a CPU tier behaves as large as that tier.
     const bool tiered = profile_.cpu_capacity.n > 0;
     const char* key = tiered ? "cpu_capacity" : "kv_capacity";
-    if (is_stated(key) || keeps_conversations() || profile_.kv_slots > 0) return;
+    if (keeps_conversations() || profile_.kv_slots > 0) return;
+    if (tiered && !is_stated("kv_capacity")) {
+      notes_.emplace_back(
+          "Warning: kv_capacity is not fitted, since the CPU tier hides its evictions. Give it "
+          "from the server's start-up log.");
+    }
+    if (is_stated(key)) return;
     std::vector<Tokens> estimates;
     Tokens& capacity = tiered ? profile_.cpu_capacity : profile_.kv_capacity;
     for (const ObservedRun& run : runs_) {
