@@ -78,8 +78,6 @@ constexpr std::int64_t kLongestDraft = 64;
 constexpr std::int64_t kMostWorkers = 4096;
 constexpr std::int64_t kMostSlots = 1024;
 
-bool is_in_bytes(std::string_view typed) { return lower_case(trimmed(typed)).ends_with('b'); }
-
 void require_profile_key(const Where& at, const std::string& key) {
   std::string names;
   for (const ProfileField& field : kProfileFields) {
@@ -138,6 +136,8 @@ void ProfileField::set(EngineProfile& profile, std::string_view typed) const {
 }
 
 std::span<const ProfileField> profile_fields() { return kProfileFields; }
+
+bool is_in_bytes(std::string_view typed) { return lower_case(trimmed(typed)).ends_with('b'); }
 
 Tokens parse_capacity(std::string_view typed, std::int64_t bytes_per_token) {
   const std::int64_t count = parse_count(typed);

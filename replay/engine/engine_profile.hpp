@@ -80,6 +80,8 @@ struct EngineProfile {
   double full_attention_share() const;
 
   std::int64_t all_workers() const { return workers + prefill_workers; }
+  // The tiers save prefill, so only the workers that prefill have them.
+  std::int64_t tiered_workers() const { return prefill_workers > 0 ? prefill_workers : workers; }
 };
 
 // A key of the YAML file and, with dashes, a flag.
@@ -100,6 +102,8 @@ struct ProfileField {
 
 // Set values in this order: bytes_per_token comes before the sizes that need it.
 std::span<const ProfileField> profile_fields();
+
+bool is_in_bytes(std::string_view typed);
 
 // "3M" tokens, or "80GB" if `bytes_per_token` is above 0. Throws InputError.
 Tokens parse_capacity(std::string_view typed, std::int64_t bytes_per_token);

@@ -130,3 +130,11 @@ def test_think_times_set_how_many_requests_a_window_holds(study, reprise):
     assert requests() < capped < requests("--ignore-trace-delays")
     reprise("simulate", "-i", "t.jsonl", "--benchmark-duration", "1m", "-o", "run")
     assert "think times" in reprise("cache", "run", "--ignore-trace-delays", status=2).stderr
+
+
+def test_a_run_that_hides_its_workers_says_that_the_tables_are_for_one_cache(reprise, shared):
+    run = shared / "data/runs/dynamo-kv.tar.zst"
+    done = reprise("cache", run)
+    assert "Add --workers 4" in " ".join((done.stdout + done.stderr).split())
+    done = reprise("cache", run, "--workers", 4)
+    assert "Add --workers" not in done.stdout + done.stderr

@@ -274,12 +274,70 @@ def test_an_estimate_follows_the_model_and_the_chips_and_says_what_it_is(fitted,
         ([*MODEL, "--hardware", "h200"], "needs the number of chips"),
         ([*MODEL, "--hardware", "h200", "--chips", 4, "--workers", 3], "cannot share"),
         ([*MODEL, "--hardware", "abacus", "--chips", 1], "Name one of"),
+        ([*MODEL, "--bytes-per-token", 100], "windows or states"),
+        (
+            [*MODEL, *"--hardware h200 --chips 3 --workers 2 --prefill-workers 1".split()]
+            + ["--data-parallel-size", 2],
+            "Make --prefill-workers a multiple",
+        ),
         (["--hardware", "h200", "--chips", 8], "Add --model-config"),
         (["--model-config", "absent.json"], "no such file"),
     ],
 )
 def test_an_estimate_that_cannot_be_made_is_refused(reprise, flags, message):
     assert message in reprise("simulate", *flags, status=2).stderr
+
+
+def test_a_model_replaces_that_of_a_profile_in_the_same_memory(fitted, tmp_path):
+    (tmp_path / "old.yaml").write_text("bytes_per_token: 65536\nkv_capacity: 1M\nstate_size: 900")
+    profile, notes = fitted("--engine-profile", "old.yaml", *MODEL, "--kv-dtype", "fp8")
+    assert (profile["bytes_per_token"], profile["kv_capacity"]) == (16384, 4e6)
+    assert "state_size" not in profile and "Warning" not in notes
+    assert "8,192 bytes of KV" in notes and "all layers: 16,384 bytes" in notes
+
+
+@pytest.mark.parametrize(
+    ("flags", "cure", "warning"),
+    [
+        (["--transfer-ms", 5], ["--prefill-workers", 1], "--transfer-ms does nothing without"),
+        (["--cpu-write-us-per-token", 5], ["--cpu-capacity", "1M"], "without --cpu-capacity"),
+        (["--routing", "kv"], ["--workers", 2], "without --workers"),
+        ([*MODEL, "--kv-dtype", "fp8"], ["--kv-capacity", "9GB"], "a capacity in tokens"),
+        ([*MODEL, "--kv-slots", 4], ["--kv-slots", 0], "know no windows"),
+    ],
+)
+def test_a_flag_without_effect_is_named(fitted, flags, cure, warning):
+    assert warning in fitted(*flags)[1]
+    assert "Warning" not in fitted(*flags, *cure)[1]
+
+
+def test_points_without_a_ttft_say_so(fitted, tmp_path):
+    (tmp_path / "points.csv").write_text(HEADER + "64,16,1,20,9\n64,16,4,30,10\n")
+    assert "no point has a TTFT" not in fitted("--calibrate", "points.csv")[1]
+    (tmp_path / "points.csv").write_text(HEADER.replace("ttft_ms", "ttft") + "64,16,1,20,9\n")
+    assert "no point has a TTFT" in fitted("--calibrate", "points.csv")[1]
+
+
+def test_waits_for_a_host_tier_are_not_taken_for_prefill(fitted, run):
+    sizes = ["--kv-capacity", "40k", "--cpu-capacity", "1M"]
+    for lanes in (4, 12):
+        run(f"c{lanes}", lanes, *TRUTH, *sizes, "--cpu-us-per-token", 20)
+    profile, _ = fitted("--calibrate", "c4", "c12", *sizes)
+    assert profile["cpu_us_per_token"] == pytest.approx(20, rel=0.15)
+    assert profile["prefill_us_per_token"] == pytest.approx(60, rel=0.1)
+    assert "kv_capacity is not fitted" in fitted("--calibrate", "c4", *sizes[2:])[1]
+
+
+def test_a_study_estimates_each_combination_as_its_flags_would(fitted, reprise, tmp_path):
+    (tmp_path / "study.yaml").write_text(
+        "configurations: [{name: a, hardware: h100, chips_per_worker: 1,"
+        " simulate: {workers: 4, data_parallel_size: 4}}]"
+    )
+    load = ["--isl", 64, "--osl", 8, "-c", 2, "--benchmark-duration", 2]
+    reprise("sweep", "study.yaml", *MODEL, *load, "-o", "out")
+    saved = json.loads(next((tmp_path / "out").rglob("run.json")).read_text())["settings"]["engine"]
+    flags = "--hardware h100 --chips 4 --workers 4 --data-parallel-size 4"
+    assert saved == fitted(*MODEL, *flags.split())[0]
 
 
 def test_a_mixed_checkpoint_has_the_precision_of_its_smallest_layers(fitted, tmp_path):

@@ -137,10 +137,31 @@ def test_other_hardware_keeps_the_baselines_deployment(reprise):
     assert not {"workers", "routing", "max_num_seqs"} & set(done["settings"])
 
 
-def test_a_typed_model_replaces_the_baselines(reprise):
-    reprise("simulate", *LOAD, "--bytes-per-token", 7, "-o", "old")
-    done = reprise("simulate", "--baseline", "old", "--model-config", EXAMPLES / "model.json")
-    assert "bytes_per_token from 7" in " ".join(done.stdout.split())
+def test_a_typed_model_replaces_the_baselines_in_the_same_memory(reprise):
+    model = ["--model-config", EXAMPLES / "model.json"]
+    reprise("simulate", *LOAD, *model, "--kv-capacity", "1M", "-o", "old")
+    done = reprise("simulate", "--baseline", "old", *model, "--kv-dtype", "fp8")
+    text = " ".join(done.stdout.split())
+    assert "bytes_per_token from 32768 to 16384" in text and "from 1000000 to 2000000" in text
+
+
+def test_added_workers_add_their_chips(reprise, tmp_path):
+    def again(*flags):
+        done = reprise("simulate", "--baseline", "old", *flags, "-o", "new")
+        return json.loads((tmp_path / "new/run.json").read_text())["chips"], done.stderr
+
+    reprise("simulate", *LOAD, "--workers", 2, "--chips", 4, "-o", "old")
+    assert again()[0] == 4
+    assert again("--workers", 3, "--prefill-workers", 2)[0] == 10
+    assert again("--workers", 3, "--chips", 3)[0] == 3
+    estimate = ["--model-config", EXAMPLES / "model.json", "--hardware", "h200"]
+    assert again("--workers", 4, *estimate)[0] == 8
+    (tmp_path / "one.yaml").write_text("workers: 1")
+    assert again("--engine-profile", "one.yaml")[0] == 2
+
+    reprise("simulate", *LOAD, "--workers", 2, "--chips", 1, "-o", "old")
+    chips, notes = again("--workers", 3)
+    assert not chips and "Give --chips" in notes
 
 
 @pytest.mark.parametrize(

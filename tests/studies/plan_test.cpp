@@ -240,7 +240,7 @@ TEST_F(StudyLists, EachCombinationPaysForItsWorkersAndItsHostMemory) {
   const Configuration& last = all[3].configuration;
   EXPECT_EQ(last.name, "big workers=3 cpu_capacity=500GB");
   EXPECT_EQ(last.chips, 16);
-  EXPECT_DOUBLE_EQ(last.host_memory_gb, 2000);
+  EXPECT_DOUBLE_EQ(last.host_memory_gb, 500);  // Only the prefill worker has the tier.
   EXPECT_EQ(all[0].configuration.chips, 8);
   EXPECT_EQ(all[0].configuration.host_memory_gb, 0);
 }
@@ -263,7 +263,8 @@ TEST_F(StudyLists, AnEstimateIsForTheChipsThatEachWorkerOfTheConfigurationHas) {
     - {name: b200-wide, chips_per_worker: 2, simulate: {workers: [3]}}
     - {name: c, simulate: true})")};
   std::vector<double> steps;
-  for (const Deployment& d : study.deployments([](const std::string&chip, std::int64_t each) {
+  for (const Deployment& d :
+       study.deployments([](const std::string&chip, std::int64_t each, const EngineKeys&) {
          return EngineProfile{.step_ms = (chip == "b200" ? 100.0 : 1) + static_cast<double>(each)};
        })) {
     steps.push_back(d.engine.value_or(EngineProfile{}).step_ms);

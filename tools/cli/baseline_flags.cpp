@@ -9,6 +9,7 @@
 #include "metrics/summary/repeats.hpp"
 #include "replay/run/live/request_options.hpp"
 #include "replay/run/workload/result_folder.hpp"
+#include "replay/studies/calibration/server_facts.hpp"
 #include "tools/cli/print_diff.hpp"
 
 namespace reprise {
@@ -42,6 +43,13 @@ void supply_client(Flags& flags, const RunInfo& run, const RunSettings::Client& 
   if (!client.session_headers.empty()) flags.supply("--session-header", client.session_headers);
 }
 
+std::int64_t saved_count(const RunSettings& saved, const std::string& key, std::int64_t otherwise) {
+  for (const auto& [name, value] : saved.engine) {
+    if (name == key) return parse_count(value);
+  }
+  return otherwise;
+}
+
 // A saved key would override what the typed flags describe, so those keys are left to them.
 void supply_engine(Flags& flags, const RunSettings& saved) {
   static const std::set<std::string> of_model{"bytes_per_token", "sliding_window", "window_share",
@@ -60,10 +68,14 @@ void supply_engine(Flags& flags, const RunSettings& saved) {
                                                  "fitted_context",
                                                  "estimate_error"};
   if (flags.given("--engine-profile") || flags.given("--calibrate")) return;
+  const auto bytes = static_cast<double>(saved_count(saved, "bytes_per_token", 0));
   for (const auto& [key, value] : saved.engine) {
     if (flags.given("--model-config") && of_model.contains(key)) continue;
     if (flags.given("--hardware") && of_estimate.contains(key)) continue;
-    supply_settings(flags, {{key, value}});
+    // The memory stays, though another model or KV type fits more tokens into it.
+    const bool in_bytes = flags.given("--model-config") && bytes > 0 && key.ends_with("capacity");
+    supply_settings(
+        flags, {{key, in_bytes ? fmt::format("{:.0f}B", bytes * parse_number(value)) : value}});
   }
 }
 
@@ -96,12 +108,27 @@ void BaselineFlags::supply(bool live) {
   if (run.fixed_length()) settings.erase("num_dataset_entries");
   settings.update({{"random_seed", run.seed},
                    {"scenario", run.scenario},
-                   {"unsafe_override", !run.broken_locks.empty()},
-                   {"chips", run.chips}});
+                   {"unsafe_override", !run.broken_locks.empty()}});
+  if (live) settings["chips"] = run.chips;
   supply_settings(*flags_, settings);
   supply_corpus(run);
   if (live && run.settings.client) supply_client(*flags_, run, *run.settings.client);
   if (!live) supply_engine(*flags_, run.settings);
+}
+
+void BaselineFlags::supply_chips(std::int64_t workers) {
+  if (!named_ || !flags_ || flags_->given("--chips")) return;
+  const RunInfo run = load_run_info(runs_.front());
+  if (run.chips == 0) return;
+  const std::int64_t before = run.simulated
+                                  ? saved_count(run.settings, "workers", 1) +
+                                        saved_count(run.settings, "prefill_workers", 0)
+                                  : server_facts(runs_.front(), run).applied_to({}).all_workers();
+  // A real server may have more workers than its metrics show.
+  if (workers == before || (run.simulated && before > 0 && run.chips * workers % before == 0)) {
+    return flags_->supply("--chips", {std::to_string(run.chips * workers / before)});
+  }
+  note("The baseline's chips may be for other workers. Give --chips for figures per chip.");
 }
 
 void BaselineFlags::supply_corpus(const RunInfo& run) {

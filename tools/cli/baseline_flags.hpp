@@ -14,9 +14,11 @@ class BaselineFlags {
   void define(Flags& flags);
   bool given() const { return named_.has_value(); }
 
-  // After parsing: gives each flag that was not typed the saved run's value. These two throw
+  // After parsing: gives each flag that was not typed the saved run's value. These three throw
   // InputError, and do nothing without a baseline.
   void supply(bool live);
+  // Then for a simulation: as many chips for each of its workers as the saved run had.
+  void supply_chips(std::int64_t workers);
   // Checks that the corpus is the saved run's, and lets a single run stop early.
   void prepare(const Corpus& corpus, WorkloadSettings& workload, const Path& folder,
                bool single) const;

@@ -2,8 +2,10 @@
 // keys.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -19,31 +21,33 @@ class EngineFlags {
  public:
   void define(Flags& flags, const char* section = "Simulated engine");
 
-  // The defaults, then the model, then the file or an estimate, then the other flags. Throws
+  // The defaults, then the file or an estimate, then the model, then the other flags. Throws
   // InputError or RunError.
   EngineProfile profile() const;
-  // With an estimate for these chips in place of the flags'.
-  EngineProfile profile_on(const std::string& hardware, std::int64_t chips_per_worker) const {
-    EngineFlags placed = *this;
-    placed.model_.place(hardware, chips_per_worker);
-    return placed.profile();
-  }
+  // With an estimate for these chips and keys in place of the flags'.
+  EngineProfile profile_on(const std::string& hardware, std::int64_t chips_per_worker,
+                           const std::vector<std::pair<std::string, std::string>>& keys) const;
 
   // The same, with the keys that were given as flags. For a command in which --hardware serves only
   // the estimate.
   StatedProfile stated() const;
 
-  // What the user should know of the model, in sentences.
-  std::vector<std::string> notes() const;
+  // What the user should know of the model and of flags without effect, in sentences.
+  std::vector<std::string> notes(const EngineProfile& profile) const;
 
+  // Of both pools, for an estimate's chips.
+  std::int64_t typed_workers() const { return with_flags(described({})).all_workers(); }
   const std::string& hardware() const { return model_.hardware(); }
 
  private:
-  EngineProfile with_flags(EngineProfile profile, std::size_t fields) const;
+  EngineProfile described(EngineProfile profile) const;
+  EngineProfile with_flags(EngineProfile profile) const;
+  // Null unless the key was given as a flag.
+  const std::string* typed(std::string_view key) const;
 
   ModelFlags model_;
   std::optional<Path> file_;
-  std::vector<std::pair<const ProfileField*, std::string>> given_;
+  std::map<std::string, std::string, std::less<>> given_;  // By key.
 };
 
 }  // namespace reprise

@@ -17,6 +17,7 @@ class ModelFlags {
   void define_hardware(Flags& flags, const char* section);
 
   bool given() const { return !config_.empty(); }
+  bool has_kv_dtype() const { return kv_dtype_ != "auto"; }
   const std::string& hardware() const { return roofline_.hardware; }
 
   // In place of --hardware and --chips, unless empty or 0.

@@ -22,6 +22,7 @@ class RunFlags {
   // After parsing, and before any other flag is read, since a baseline supplies them. Throws
   // InputError.
   void supply(bool live) { baseline_.supply(live); }
+  void supply_chips(std::int64_t workers) { baseline_.supply_chips(workers); }
   WorkloadSettings settings() const;
 
   // Makes the runs, prints their result, and returns the exit status.

@@ -30,7 +30,7 @@ int run_serve(const ServeOptions& options) {
       "Serving a simulated engine with {}{} tokens of KV memory. Ctrl-C stops it.",
       profile.all_workers() > 1 ? fmt::format("{} workers, each with ", profile.all_workers()) : "",
       with_commas(static_cast<double>(profile.kv_capacity.n))));
-  for (const std::string& line : options.engine.notes()) note(line);
+  for (const std::string& line : options.engine.notes(profile)) note(line);
   if (profile.estimate_error > 0) note(estimate_text(profile.estimate_error));
   server.run();
   return 0;

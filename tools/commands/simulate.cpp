@@ -34,9 +34,11 @@ std::string calibration_yaml(const Calibration& calibration) {
 
 int run_simulate(SimulateOptions& options, const Flags& flags) {
   options.run.supply(/*live=*/false);
+  if (!options.engine.hardware().empty()) options.run.supply_chips(options.engine.typed_workers());
   const StatedProfile stated = options.engine.stated();
-  Calibration engine = options.runs.empty() ? Calibration{stated.base, options.engine.notes()}
-                                            : calibrate(options.runs, stated);
+  Calibration engine = options.runs.empty()
+                           ? Calibration{stated.base, options.engine.notes(stated.base)}
+                           : calibrate(options.runs, stated);
   if (options.saved_profile) write_file(*options.saved_profile, calibration_yaml(engine));
   // Any of these means that a run is wanted, and not only a profile.
   bool runs_workload =
@@ -50,6 +52,7 @@ int run_simulate(SimulateOptions& options, const Flags& flags) {
     return 0;
   }
   for (const std::string& line : engine.notes) note(line);
+  options.run.supply_chips(engine.profile.all_workers());
   const WorkloadSettings workload = options.run.settings();
   if (options.run.repeats_one_seed() && engine.profile.step_jitter == 0) {
     throw InputError{"the repeats would all be the same, and their interval empty",

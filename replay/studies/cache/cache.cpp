@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
+#include "base/wording.hpp"
 #include "metrics/summary/summary.hpp"
 #include "replay/studies/cache/cache_run.hpp"
 
@@ -131,6 +132,12 @@ void study_run(const Path& folder, const Corpus* corpus, const CacheStudySetting
     result.warnings.emplace_back("The server reported no cached tokens, so its hits are unknown.");
   }
   if (settings.workers) return add_routed_curves(run->sent, settings, std::nullopt, result);
+  if (const std::size_t workers = summary.server.prefilling_workers; workers > run->workers) {
+    result.warnings.push_back(fmt::format(
+        "The run does not show which of its {0} workers had each request, so the tables are for "
+        "{1}. Add --workers {0} to route them anew.",
+        workers, count_text(static_cast<std::int64_t>(run->workers), "cache")));
+  }
   result.curves.push_back(measure_curve(study, settings, as_run));
 }
 

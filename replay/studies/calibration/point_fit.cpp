@@ -225,6 +225,10 @@ Calibration calibrate_on_points(const std::vector<Path>& inputs, const StatedPro
     result.notes.emplace_back(
         "So few points leave the costs open: add some at other concurrencies and lengths.");
   }
+  if (std::ranges::max(points, {}, &PublishedPoint::ttft_ms).ttft_ms == 0) {
+    result.notes.emplace_back(
+        "Warning: no point has a TTFT, so the profile's is a guess. Its column is ttft_ms.");
+  }
   std::ranges::move(check_lines(checks, "Point"), std::back_inserter(result.notes));
   return result;
 }

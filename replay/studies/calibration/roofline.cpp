@@ -214,6 +214,11 @@ EngineProfile estimate_profile(const Path& config, const KvLayout& layout,
   const auto together = static_cast<double>(std::max<std::int64_t>(profile.data_parallel_size, 1));
   const ModelConfig model{config};
   const ModelWeights weights = count_weights(model, layout);
+  if (weights.experts > 0 &&
+      std::fmod(static_cast<double>(profile.prefill_workers), together) > 0) {
+    throw InputError{"an estimate spreads the experts over groups of one size, in both pools",
+                     "Make --prefill-workers a multiple of --data-parallel-size."};
+  }
   const std::string precision =
       settings.precision.empty() ? checkpoint_precision(model) : lower_case(settings.precision);
   const WeightType& expert_type = roofline_row(kWeightTypes, precision, "--precision");

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/progress.hpp"
+#include "base/quantity.hpp"
 #include "base/text.hpp"
 #include "base/wording.hpp"
 
@@ -41,32 +42,41 @@ std::size_t count_combinations(const YamlValue& keys) {
   return count;
 }
 
+struct PickedKeys {
+  std::vector<std::pair<const ProfileField*, YamlValue>> values;  // In the order to set them.
+  EngineKeys listed;
+  EngineKeys pools;
+};
+
 // `index` counts through the lists as a number does through its digits, the last list fastest.
-EngineChoice nth_choice(const YamlValue& keys, const EngineProfile& base, std::size_t index,
-                        std::size_t count) {
-  EngineChoice choice{base};
+PickedKeys nth_combination(const YamlValue& keys, std::size_t index, std::size_t count) {
+  PickedKeys combination;
   std::map<std::string, std::size_t> picks;
   for (const YamlValue& entry : keys.children) {
     if (!is_list(&entry) || follows_drafts(entry, keys)) continue;
     count /= entry.children.size();
     const std::size_t pick = picks[entry.key] = index / count % entry.children.size();
-    choice.listed.emplace_back(entry.key, entry.children[pick].text());
+    combination.listed.emplace_back(entry.key, entry.children[pick].text());
   }
   for (const ProfileField& field : profile_fields()) {
     const YamlValue* entry = keys.find(std::string{field.name});
     if (entry == nullptr) continue;
     const std::size_t pick = picks[follows_drafts(*entry, keys) ? "draft_length" : entry->key];
-    entry->items()[pick].as([&](const std::string& typed) { field.set(choice.engine, typed); });
+    const YamlValue& value = combination.values.emplace_back(&field, entry->items()[pick]).second;
+    if (field.name.ends_with("workers") || field.name == "data_parallel_size") {
+      combination.pools.emplace_back(field.name, std::to_string(value.as(parse_count)));
+    }
   }
-  return choice;
+  return combination;
 }
 
 }  // namespace
 
-std::vector<EngineChoice> engine_choices(const YamlValue& simulate, const EngineProfile& base,
+std::vector<EngineChoice> engine_choices(const YamlValue& simulate, const BaseEngine& base,
                                          const Path& folder) {
   if (simulate.kind != YamlValue::Kind::mapping) {
-    if (lower_case(simulate.text()) == "true") return {{base}};
+    if (lower_case(simulate.text()) == "true")
+      return {{simulate.at_line([&] { return base({}); })}};
     return {{simulate.at_line([&] { return read_engine_profile(folder / simulate.scalar); })}};
   }
   std::vector<std::string> keys;
@@ -75,14 +85,26 @@ std::vector<EngineChoice> engine_choices(const YamlValue& simulate, const Engine
   const std::size_t count = count_combinations(simulate);
   std::vector<EngineChoice> choices;
   std::optional<InputError> flaw;
-  for (std::size_t index = 0; index < count; ++index) {
-    EngineChoice choice = nth_choice(simulate, base, index, count);
+  const auto succeeds = [&](const auto& step) {
     try {
-      check_engine_profile(choice.engine);
-      choices.push_back(std::move(choice));
+      step();
+      return true;
     } catch (const InputError& error) {
       flaw = error;
+      return false;
     }
+  };
+  std::map<EngineKeys, EngineProfile> bases;
+  for (std::size_t index = 0; index < count; ++index) {
+    PickedKeys one = nth_combination(simulate, index, count);
+    if (!bases.contains(one.pools) && !succeeds([&] { bases.emplace(one.pools, base(one.pools)); }))
+      continue;
+    EngineProfile engine = bases.at(one.pools);
+    for (const auto& entry : one.values) {
+      entry.second.as([&](const std::string& typed) { entry.first->set(engine, typed); });
+    }
+    if (succeeds([&] { check_engine_profile(engine); }))
+      choices.push_back({std::move(engine), std::move(one.listed)});
   }
   if (!flaw) return choices;
   if (choices.empty()) simulate.refuse(flaw->problem, flaw->remedy);

@@ -23,7 +23,7 @@ void add_host_tier(Configuration& c, const EngineProfile& engine) {
                      "Give the engine's bytes_per_token, or host_memory."};
   }
   c.host_memory_gb = static_cast<double>(engine.cpu_capacity.n) / 1e9 *
-                     static_cast<double>(engine.bytes_per_token * engine.all_workers());
+                     static_cast<double>(engine.bytes_per_token * engine.tiered_workers());
 }
 
 }  // namespace

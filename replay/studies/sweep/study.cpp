@@ -156,8 +156,9 @@ std::vector<EngineChoice> choices_on_own_chips(const YamlValue& item, const Conf
                                                const EngineOn& engine, const Path& folder) {
   const std::string hardware = c.hardware.empty() ? chip_named_in(c.name) : c.hardware;
   const auto choices = [&](std::int64_t chips_per_worker) {
-    const EngineProfile base =
-        engine ? item.at_line([&] { return engine(hardware, chips_per_worker); }) : EngineProfile{};
+    const auto base = [&](const EngineKeys& pools) {
+      return engine ? engine(hardware, chips_per_worker, pools) : EngineProfile{};
+    };
     return engine_choices(*item.find("simulate"), base, folder);
   };
   if (const YamlValue* each = item.find("chips_per_worker"))

@@ -9,6 +9,7 @@
 #include "base/yaml_tree.hpp"
 #include "metrics/compare/configuration.hpp"
 #include "replay/engine/engine_profile.hpp"
+#include "replay/studies/sweep/combinations.hpp"
 #include "replay/studies/sweep/search.hpp"
 #include "replay/studies/sweep/server_process.hpp"
 
@@ -35,8 +36,8 @@ struct Deployment {
 };
 
 // The simulated engine that the flags give on such chips. Empty and 0 stand for the flags' own.
-using EngineOn =
-    std::function<EngineProfile(const std::string& hardware, std::int64_t chips_per_worker)>;
+using EngineOn = std::function<EngineProfile(
+    const std::string& hardware, std::int64_t chips_per_worker, const EngineKeys& pools)>;
 
 class Study {
  public:
