@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include <cmath>
+#include <utility>
 
 #include "base/json.hpp"
 
@@ -29,18 +30,20 @@ void SampleLog::add_scrape(const std::string& url, Time time,
                            const std::vector<SeriesValue>& values) {
   const std::lock_guard lock{mutex_};
   failing_.erase(url);
-  auto& known = endpoints_[url];
+  auto& [known, order] = endpoints_[url];
   const std::size_t first_new = series_count_;
   std::string lines;
-  std::map<std::size_t, double> finite;
-  for (const auto& [series, value] : values) {
-    auto found = known.find(series);
+  order.resize(values.size(), known.end());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const auto& [series, value] = values[i];
+    Known::iterator& found = order[i];
+    if (found == known.end() || found->first != series) found = known.find(series);
     if (found == known.end() && series_count_ < kMostSeries) {
       lines += series_line(series_count_, url, series);
       found = known.emplace(series, Logged{series_count_++}).first;
     }
     if (found != known.end()) {
-      if (std::isfinite(value)) finite[found->second.id] = value;
+      if (std::isfinite(value)) found->second.next = value;
     } else if (!full_) {
       full_ = true;
       lines += note_line(fmt::format("Only the first {} series are kept.", kMostSeries));
@@ -49,8 +52,7 @@ void SampleLog::add_scrape(const std::string& url, Time time,
 
   std::vector<std::string> changes;
   for (auto& [series, logged] : known) {
-    const auto found = finite.find(logged.id);
-    const auto value = found == finite.end() ? std::nullopt : std::optional{found->second};
+    const std::optional<double> value = std::exchange(logged.next, std::nullopt);
     if (value == logged.value && logged.id < first_new) continue;
     logged.value = value;
     changes.push_back(value ? fmt::format("[{},{}]", logged.id, *value)
@@ -75,8 +77,8 @@ void SampleLog::add_note(const std::string& text) {
 std::vector<SeriesHistory> SampleLog::gauges() const {
   const std::lock_guard lock{mutex_};
   std::vector<SeriesHistory> out;
-  for (const auto& [url, known] : endpoints_) {
-    for (const auto& [series, logged] : known) {
+  for (const auto& [url, endpoint] : endpoints_) {
+    for (const auto& [series, logged] : endpoint.known) {
       if (series.kind != SeriesKind::gauge || !logged.value || failing_.contains(url)) continue;
       Tally latest;
       latest.add(*logged.value);

@@ -34,6 +34,12 @@ class SampleLog {
   struct Logged {
     std::size_t id;
     std::optional<double> value;  // Absent if the series was missing or not finite.
+    std::optional<double> next;   // In the scrape that is being added.
+  };
+  using Known = std::map<Series, Logged>;
+  struct Endpoint {
+    Known known;
+    std::vector<Known::iterator> order;  // Of its last scrape, which the next is likely to repeat.
   };
 
   void append(const std::string& lines);
@@ -41,7 +47,7 @@ class SampleLog {
   mutable std::mutex mutex_;
   LineFile file_;
   bool failed_ = false;
-  std::map<std::string, std::map<Series, Logged>> endpoints_;
+  std::map<std::string, Endpoint> endpoints_;
   std::set<std::string> failing_;  // URLs.
   std::size_t series_count_ = 0;
   bool full_ = false;

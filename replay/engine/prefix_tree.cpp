@@ -94,7 +94,7 @@ PrefixTree::NodeId PrefixTree::store(Node node) {
 // The root if there is none.
 PrefixTree::NodeId PrefixTree::child_of(NodeId parent, std::uint64_t label) const {
   const Node& node = nodes_[parent];
-  if (node.eldest != kRoot && nodes_[node.eldest].runs.front().label == label) return node.eldest;
+  if (node.eldest != kRoot && node.eldest_label == label) return node.eldest;
   if (node.children == (node.eldest == kRoot ? 0 : 1)) return kRoot;
   const auto edge = edges_.find(mix(parent, label));
   return edge == edges_.end() ? kRoot : edge->second;
@@ -102,7 +102,12 @@ PrefixTree::NodeId PrefixTree::child_of(NodeId parent, std::uint64_t label) cons
 
 void PrefixTree::link(NodeId child) {
   Node& parent = nodes_[nodes_[child].parent];
-  (parent.children++ == 0 ? parent.eldest : edges_[edge_to(child)]) = child;
+  if (parent.children++ > 0) {
+    edges_[edge_to(child)] = child;
+    return;
+  }
+  parent.eldest = child;
+  parent.eldest_label = nodes_[child].runs.front().label;
 }
 
 void PrefixTree::unlink(NodeId child) {

@@ -1,9 +1,10 @@
 // A radix tree of prompts. Work is per run of keys and per node, never per block.
 #pragma once
 
+#include <boost/unordered/unordered_flat_map.hpp>
+
 #include <cstddef>
 #include <cstdint>
-#include <unordered_map>
 #include <vector>
 
 #include "base/units.hpp"
@@ -25,6 +26,7 @@ class PrefixTree {
     std::vector<KeyRun> runs;
     std::uint32_t children = 0;
     NodeId eldest = kRoot;  // A child that needs no entry in `edges_`. Most nodes have no other.
+    std::uint64_t eldest_label = 0;
 
     Blocks size() const { return end - begin; }
   };
@@ -65,7 +67,7 @@ class PrefixTree {
 
   std::vector<Node> nodes_{1};
   std::vector<NodeId> unused_;
-  std::unordered_map<std::uint64_t, NodeId> edges_;  // By a hash of parent and first label.
+  boost::unordered_flat_map<std::uint64_t, NodeId> edges_;  // By a hash of parent and first label.
 };
 
 }  // namespace reprise

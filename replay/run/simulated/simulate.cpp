@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <utility>
 
@@ -14,6 +15,7 @@
 #include "metrics/server/sample_log.hpp"
 #include "replay/engine/engine.hpp"
 #include "replay/engine/planned_prompt.hpp"
+#include "replay/run/simulated/step_log.hpp"
 #include "replay/run/workload/recorder.hpp"
 #include "replay/serve/server.hpp"
 #include "replay/serve/server_answers.hpp"
@@ -100,7 +102,8 @@ class VirtualRun {
         recorder_{corpus, workload, describe_simulation(corpus, workload, profile), folder},
         samples_{folder},
         truth_file_{std::move(truth)},
-        unsorted_(static_cast<std::size_t>(profile.workers)) {
+        logs_(static_cast<std::size_t>(profile.workers),
+              StepLog{std::bind_front(&VirtualRun::add_events, this)}) {
     if (truth_file_) engine_.audit();
   }
 
@@ -112,7 +115,7 @@ class VirtualRun {
       }
     }
     if (recorder_.status().profiling_start) scrape();
-    for (std::vector<Event>& events : unsorted_) sort_into_flights(events);
+    for (StepLog& log : logs_) log.tell_all();
     while (!flights_.empty()) {
       end(oldest_, Outcome::cancelled, {0, "cancelled", "still in flight when the run ended"});
     }
@@ -126,12 +129,6 @@ class VirtualRun {
     Reply reply;
     Tokens prompt;
     Tokens output;
-  };
-
-  struct Event {
-    std::uint64_t request = 0;
-    Time at;
-    Tokens tokens;
   };
 
   std::unique_ptr<Flight>& flight(std::uint64_t number) { return flights_[number - oldest_]; }
@@ -219,10 +216,8 @@ class VirtualRun {
   }
 
   void receive(const Emission& emission) {
-    std::vector<Event>& events = unsorted_[emission.group];
-    events.push_back({emission.request, emission.at, emission.tokens});
-    if (!emission.first && !emission.last && events.size() < kMostUnsorted) return;
-    sort_into_flights(events);
+    logs_[emission.group].add(emission);
+    if (!emission.first && !emission.last) return;
     auto& [reply, prompt, output] = *flight(emission.request);
     if (emission.first) add_journey(reply, emission, engine_.profile());
     if (emission.first && truth_file_) truth_ += truth_line(emission);
@@ -233,13 +228,10 @@ class VirtualRun {
     end(emission.request, Outcome::ok, {});
   }
 
-  void sort_into_flights(std::vector<Event>& events) {
-    for (const auto& [request, at, tokens] : events) {
-      Flight& its = *flight(request);
-      its.reply.add_event(at);
-      its.output += tokens;
-    }
-    events.clear();
+  void add_events(std::uint64_t number, std::span<const Time> times, Tokens tokens) {
+    Flight& its = *flight(number);
+    for (const Time at : times) its.reply.add_event(at);
+    its.output += tokens;
   }
 
   void end(std::uint64_t number, Outcome outcome, Failure failure) {
@@ -255,7 +247,6 @@ class VirtualRun {
     recorder_.on_reply(number, std::move(reply));
   }
 
-  static constexpr std::size_t kMostUnsorted = 512;
   static constexpr Duration kRefusalTime = std::chrono::milliseconds{100};
   static constexpr double kMostInWindow = 10'000'000;  // Their records take some 25 GB.
   static constexpr Time kLatestTime{10 * kLongestRun};
@@ -273,12 +264,9 @@ class VirtualRun {
   std::string truth_;
   Time now_;
   Time next_scrape_ = Time::max();
-  // By number, from the oldest. Every token looks one up, which a large hash map makes slow.
-  std::deque<std::unique_ptr<Flight>> flights_;
+  std::deque<std::unique_ptr<Flight>> flights_;  // By number, from the oldest.
   std::uint64_t oldest_ = 0;
-  // By group of workers. A large cluster's flights do not fit the CPU's cache, so each is brought
-  // up to date with many steps at once.
-  std::vector<std::vector<Event>> unsorted_;
+  std::vector<StepLog> logs_;  // By group of workers.
   std::vector<std::uint64_t> refused_;
   std::vector<Emission> emissions_;
 };
