@@ -47,7 +47,8 @@ class CopyTracker {
       Pool& pool = pools_[request.pool];
       pool.tokens.add(uses_[i].place, request.prompt + (run_.disaggregated ? 0 : request.output));
       pool.conversations.add(uses_[i].place, 1);
-      pool.computed.emplace_back(looked_up(i), pool.computed.back().second + request.computed());
+      pool.prefills.push_back({looked_up(i), costs_.of[i].prefilled, request.computed(),
+                               pool.prefills.back().tokens_so_far + request.computed()});
       uses_[i].present = true;
     }
     return found;
@@ -61,10 +62,23 @@ class CopyTracker {
     bool present = false;
     double taken = 0;
   };
+  struct Prefill {
+    double begin = -HUGE_VAL;
+    double end = -HUGE_VAL;
+    double tokens = 0;
+    double tokens_so_far = 0;
+  };
   struct Pool {
     SuffixSums tokens;
     SuffixSums conversations;
-    std::vector<std::pair<double, double>> computed{{-HUGE_VAL, 0}};  // Tokens until each time.
+    std::vector<Prefill> prefills{1};
+
+    // A prompt takes its room only as it is computed.
+    double computed_since(double time) const {
+      const Prefill& then = *(std::ranges::lower_bound(prefills, time, {}, &Prefill::begin) - 1);
+      const double left = then.end > time ? (then.end - time) / (then.end - then.begin) : 0;
+      return prefills.back().tokens_so_far - then.tokens_so_far + left * then.tokens;
+    }
   };
 
   static constexpr int kMostHeirs = 1000;
@@ -98,10 +112,7 @@ class CopyTracker {
                   now - released(owner)};
     if (requests_[owner].pool == requests_[by].pool) return copy;
     // Another worker's copy counts as it was when the router chose, before the request's wait.
-    const auto routed =
-        std::ranges::lower_bound(pool.computed, std::pair{costs_.of[by].ready, 0.0});
-    const double since_routed = pool.computed.back().second - (routed - 1)->second;
-    copy.since[0] = std::max(copy.since[0] - since_routed, 0.0);
+    copy.since[0] = std::max(copy.since[0] - pool.computed_since(costs_.of[by].ready), 0.0);
     return copy;
   }
 
