@@ -158,6 +158,7 @@ void link_stays(const std::vector<Served>& requests, RequestGroups& groups) {
 // A request of each worker: the largest groups that are all apart from each other. Any other group
 // joins one that it is not apart from. Empty if that is too often a choice among several.
 std::vector<std::uint32_t> find_workers(const ServedRun& run, RequestGroups& groups) {
+  constexpr double kTurnsAcrossGap = 16;
   std::vector<std::pair<double, std::uint32_t>> sizes(run.requests.size());
   for (std::uint32_t i = 0; i < sizes.size(); ++i) {
     sizes[i].second = i;
@@ -193,7 +194,9 @@ std::vector<std::uint32_t> find_workers(const ServedRun& run, RequestGroups& gro
       };
       if (std::ranges::any_of(workers, joined)) continue;
       if (fitting == 0 || (fitting > 1 && (!choosing || group.first < 1))) continue;
-      if (fitting > 1) chosen += group.first;
+      // Workers that fell idle together may swap. That misleads only about the turns across the
+      // gap.
+      if (fitting > 1) chosen += std::min(group.first, kTurnsAcrossGap);
       groups.join(groups.leader(*std::ranges::find_if(workers, fits)), groups.leader(group.second));
     }
   }
