@@ -73,11 +73,14 @@ class CopyTracker {
     SuffixSums conversations;
     std::vector<Prefill> prefills{1};
 
-    // A prompt takes its room only as it is computed.
+    // A prompt takes its room step by step, as it is computed.
     double computed_since(double time) const {
+      constexpr double kUsualStep = 8192;  // Tokens.
       const Prefill& then = *(std::ranges::lower_bound(prefills, time, {}, &Prefill::begin) - 1);
-      const double left = then.end > time ? (then.end - time) / (then.end - then.begin) : 0;
-      return prefills.back().tokens_so_far - then.tokens_so_far + left * then.tokens;
+      const double done = then.end > time ? (time - then.begin) / (then.end - then.begin) : 1;
+      const double taken = kUsualStep * std::ceil(done * then.tokens / kUsualStep);
+      return prefills.back().tokens_so_far - then.tokens_so_far +
+             std::max(then.tokens - taken, 0.0);
     }
   };
 

@@ -175,3 +175,18 @@ def test_measured_runs_get_their_known_cause(shared, explain, reprise, name, tit
     if name.endswith("affinity"):
         assert study["workers"] == 4
         assert study["capacity_tokens_low"] == pytest.approx(96_000, rel=0.1)
+
+
+def test_workers_are_inferred_across_a_moment_when_several_were_idle(
+    reprise, explain, shared, tmp_path
+):
+    load = "-c 80 --benchmark-duration 8m --max-context-length 130000 --seed 303"
+    load += " --trace-idle-gap-cap-seconds 25 --workers 7 --routing least-loaded --kv-capacity 800k"
+    reprise(
+        "simulate", "-i", shared / "data/traces/corpus-393.jsonl.zst", *load.split(), "-o", "run"
+    )
+    named, told = explain("run"), explain(blind(tmp_path))
+    assert "told 7 apart" in told["notes"][0]
+    assert told["lost_tokens"]["routing"] == pytest.approx(
+        named["lost_tokens"]["routing"], rel=0.05
+    )
