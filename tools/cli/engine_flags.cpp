@@ -50,6 +50,10 @@ EngineProfile EngineFlags::profile() const {
     throw InputError{"--bytes-per-token cannot size a model with windows or states",
                      "Leave it out."};
   }
+  if (file_ && model_.has_precision()) {
+    throw InputError{"--precision applies only to an estimate",
+                     "Leave it or --engine-profile out."};
+  }
   EngineProfile profile = described({});
   // The file's sizes in bytes may need a flag's bytes_per_token, and an estimate needs the workers.
   profile = with_flags(file_ ? described(read_engine_profile(
@@ -62,9 +66,9 @@ EngineProfile EngineFlags::profile() const {
 EngineProfile EngineFlags::profile_on(
     const std::string& hardware, std::int64_t chips_per_worker,
     const std::vector<std::pair<std::string, std::string>>& keys) const {
-  model_.layout();  // Before the copy, so that the model is read once.
+  const std::int64_t workers = typed_workers();  // Before the copy, so that the model is read once.
   EngineFlags placed = *this;
-  placed.model_.place(hardware, chips_per_worker);
+  placed.model_.place(hardware, chips_per_worker, workers);
   for (const auto& [key, value] : keys) placed.given_[key] = value;
   return placed.profile();
 }

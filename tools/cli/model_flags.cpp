@@ -32,9 +32,15 @@ void ModelFlags::define_hardware(Flags& flags, const char* section) {
   flags.section(section);
 }
 
-void ModelFlags::place(const std::string& hardware, std::int64_t chips_per_worker) {
+void ModelFlags::place(const std::string& hardware, std::int64_t chips_per_worker,
+                       std::int64_t workers) {
   if (!hardware.empty()) roofline_.hardware = hardware;
-  chips_per_worker_ = chips_per_worker;
+  const bool even = workers > 0 && chips() % workers == 0;
+  chips_per_worker_ = chips_per_worker == 0 && even ? chips() / workers : chips_per_worker;
+}
+
+std::int64_t ModelFlags::chips() const {
+  return flags_ ? parse_count(flags_->typed("--chips").value_or("0")) : 0;
 }
 
 const Path& ModelFlags::file() const {
@@ -56,7 +62,7 @@ EngineProfile ModelFlags::estimated(const EngineProfile& profile) const {
                      "Add --model-config, --hardware and --chips."};
   }
   RooflineSettings settings = roofline_;
-  settings.chips = parse_count(flags_->typed("--chips").value_or("0"));
+  settings.chips = chips();
   if (chips_per_worker_ > 0) settings.chips = chips_per_worker_ * profile.all_workers();
   return estimate_profile(file(), *cache, settings, profile);
 }

@@ -17,11 +17,13 @@ class ModelFlags {
   void define_hardware(Flags& flags, const char* section);
 
   bool given() const { return !config_.empty(); }
+  bool has_precision() const { return !roofline_.precision.empty(); }
   bool has_kv_dtype() const { return kv_dtype_ != "auto"; }
   const std::string& hardware() const { return roofline_.hardware; }
 
-  // In place of --hardware and --chips, unless empty or 0.
-  void place(const std::string& hardware, std::int64_t chips_per_worker);
+  // In place of --hardware and --chips, unless empty or 0. Then each worker has a share of --chips
+  // as among `workers`.
+  void place(const std::string& hardware, std::int64_t chips_per_worker, std::int64_t workers);
 
   // These may download. They throw InputError or RunError.
   const std::optional<KvLayout>& layout() const;
@@ -30,6 +32,7 @@ class ModelFlags {
 
  private:
   const Path& file() const;
+  std::int64_t chips() const;
 
   std::optional<Flags> flags_;
   std::string config_;

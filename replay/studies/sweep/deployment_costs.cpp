@@ -2,6 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <map>
+#include <tuple>
+
+#include "base/progress.hpp"
 #include "base/text.hpp"
 
 namespace reprise {
@@ -26,6 +30,24 @@ void add_host_tier(Configuration& c, const EngineProfile& engine) {
                      static_cast<double>(engine.bytes_per_token * engine.tiered_workers());
 }
 
+// Chips set only the price, unless the engine was estimated or calibrated for them.
+void warn_of_equal_engines(const std::vector<Deployment>& deployments) {
+  std::map<std::tuple<double, double, double>, std::pair<std::string, double>> chips_by_speed;
+  for (const Deployment& d : deployments) {
+    const Configuration& c = d.configuration;
+    if (!d.engine || c.chips == 0) continue;
+    const std::pair chips{c.hardware, c.chips / static_cast<double>(d.engine->all_workers())};
+    const std::tuple speed{d.engine->step_ms, d.engine->prefill_us_per_token,
+                           d.engine->decode_us_per_token};
+    if (chips_by_speed.emplace(speed, chips).first->second == chips) continue;
+    return note(fmt::format(
+        "Warning: the workers of {} have other chips than those of an earlier configuration, but "
+        "the same simulated speed. Give each its own profile, or estimate with --model-config "
+        "alone.",
+        printable(c.name)));
+  }
+}
+
 }  // namespace
 
 void add_costs(std::vector<Deployment>& deployments, Overrides overrides, int chips,
@@ -44,6 +66,7 @@ void add_costs(std::vector<Deployment>& deployments, Overrides overrides, int ch
     d.configuration = all[i];
     apply_price_table(all[i], overrides.price_basis);  // Refuses a bad basis before any run.
   }
+  warn_of_equal_engines(deployments);
 }
 
 }  // namespace reprise
