@@ -36,6 +36,13 @@ void warn_of_extrapolation(Summary& summary) {
         "the longest measured one {}. Calibrate on longer prompts too.",
         with_commas(prompts->p(75)), with_commas(fitted)));
   }
+  if (const double miss = key("fitted_miss"); miss > 0) {
+    warn(
+        fmt::format("The engine's profile missed a figure of the measurements that it was fitted "
+                    "to by {:.0f}%. "
+                    "The notes of its calibration say which.",
+                    100 * miss));
+  }
   if (const double error = key("estimate_error"); error > 0) warn(estimate_text(error));
 }
 

@@ -4,7 +4,7 @@
 
 namespace reprise {
 
-// Of a simulated run whose profile is an estimate, or was fitted to a far smaller load.
+// Of a simulated run whose profile is an estimate, fitted badly, or fitted to a far smaller load.
 void warn_of_extrapolation(Summary& summary);
 
 // The label of a profile with this estimate_error.

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "base/least_squares.hpp"
@@ -19,17 +20,20 @@ constexpr double kStepsPerPeriod = 16;
 constexpr int kPrefillsPerPeriod = 16;
 // Of one step's tokens to the client, from the first to the last.
 constexpr Duration kLongestDelivery = std::chrono::milliseconds{10};
+// Seconds. A stall of this length is as uncertain as a step of it, and longer ones far more so.
+constexpr double kStallDoubt = 0.1;
 // A profile with a higher one cannot be read back.
 constexpr double kDearestCost = 1e5;
 
-// The requests that are decoding, at times that only move forward.
+// The requests that are decoding on the slowest rank, at times that only move forward.
 class DecodingBatch {
  public:
   explicit DecodingBatch(const std::vector<SeenRequest>& requests) {
     for (const SeenRequest& request : requests) {
       const auto context = static_cast<double>(2 * request.prompt.n + request.output.n) / 2;
-      changes_.push_back({request.first_token, 1, context});
-      changes_.push_back({last_token_of(request), -1, -context});
+      changes_.push_back({request.first_token, 1, context, request.rank});
+      changes_.push_back({last_token_of(request), -1, -context, request.rank});
+      ranks_.resize(std::max(ranks_.size(), request.rank + 1));
     }
     std::sort(changes_.begin(), changes_.end(),
               [](const Change& a, const Change& b) { return a.at > b.at; });
@@ -37,8 +41,10 @@ class DecodingBatch {
 
   void move_to(Time now) {
     for (; !changes_.empty() && changes_.back().at <= now; changes_.pop_back()) {
-      size += changes_.back().size;
-      context += changes_.back().context;
+      const Change& change = changes_.back();
+      ranks_[change.rank].first += change.context;
+      ranks_[change.rank].second += change.size;
+      std::tie(context, size) = std::ranges::max(ranks_);
     }
   }
 
@@ -50,8 +56,10 @@ class DecodingBatch {
     Time at;
     double size;
     double context;
+    std::size_t rank;
   };
-  std::vector<Change> changes_;  // The next is at the back.
+  std::vector<std::pair<double, double>> ranks_;  // Context and size.
+  std::vector<Change> changes_;                   // The next is at the back.
 };
 
 // Walks through a run. The events of the request that will decode longest mark the steps.
@@ -65,8 +73,11 @@ class PeriodCutter {
     std::sort(requests_.begin(), requests_.end(), [](const SeenRequest& a, const SeenRequest& b) {
       return a.first_token < b.first_token;
     });
-    for (const SeenRequest& request : requests_)
+    for (const SeenRequest& request : requests_) {
       arrivals_.emplace_back(request.start, request.prompt);
+      one_by_one_ &=
+          request.rank == 0 && (profile_.kv_slots == 0 || request.overheads.stall_seconds == 0);
+    }
     std::sort(arrivals_.begin(), arrivals_.end());
   }
 
@@ -128,8 +139,12 @@ class PeriodCutter {
     open_.seconds += to_seconds(until - now_);
     now_ = until;
     while (arrived_ < arrivals_.size() && arrivals_[arrived_].first <= now_) ++arrived_;
+    const Tokens threshold = profile_.long_prefill_token_threshold;
+    // Prompts that share steps take many small ones, which only a decoding request shows.
+    open_.unclear |= threshold.n > 0 && decode_steps == 0 && arrived_ > prefilled_ + 1;
     if (arrived_ > prefilled_) steps_with_queue_ += decode_steps;
     Tokens computed;
+    double slices = 0;  // Beside a decoding request, a prompt takes a step for each.
     for (; prefilled_ < requests_.size() && requests_[prefilled_].first_token <= now_;
          ++prefilled_) {
       const SeenRequest& request = requests_[prefilled_];
@@ -137,13 +152,19 @@ class PeriodCutter {
       prefill.add_prefill(request.cached, request.prompt - request.cached);
       add_work(open_.work, prefill, share_);
       computed += request.prompt - request.cached;
+      open_.stall_seconds += share_ * request.overheads.stall_seconds;
+      open_.unclear |= request.overheads.loaded().n > 0 || (prefills_ > 0 && request.rank != rank_);
+      rank_ = request.rank;
       ++prefills_;
-      open_.loads |= request.loaded.n > 0;
+      if (threshold.n > 0)
+        slices +=
+            static_cast<double>(covering_blocks(request.prompt - request.cached, threshold).n);
       latest_served_ = std::max(latest_served_, request.start);
       consider_as_lead(request);
     }
-    const auto chunks =
-        static_cast<double>(covering_blocks(computed, profile_.max_num_batched_tokens).n);
+    const double chunks =
+        std::max(static_cast<double>(covering_blocks(computed, profile_.max_num_batched_tokens).n),
+                 std::min(slices, steps_with_queue_));
     const double mixed = std::min(chunks, steps_with_queue_);
     open_.work.prefill_steps += chunks * share_;
     open_.work.mixed_steps += mixed * share_;
@@ -153,7 +174,7 @@ class PeriodCutter {
     if (arrived_ == prefilled_) {
       steps_with_queue_ = 0;
       if (prefills_ > 0 || open_.work.steps >= kStepsPerPeriod) close();
-    } else if (computed.n > 0) {
+    } else if (computed.n > 0 && one_by_one_) {
       // A prompt that another overtook may be far along.
       const bool in_order = arrivals_[prefilled_].first > latest_served_;
       if (prefills_ >= kPrefillsPerPeriod ||
@@ -182,6 +203,8 @@ class PeriodCutter {
   std::vector<std::pair<Time, Tokens>> arrivals_;
   EngineProfile profile_;
   double share_;
+  // If not, waiting requests take time too, and only an empty queue can end a period.
+  bool one_by_one_ = profile_.long_prefill_token_threshold.n == 0;
   DecodingBatch batch_;
   Time now_ = Time::min();
   std::size_t arrived_ = 0;
@@ -196,6 +219,7 @@ class PeriodCutter {
 
   BusyPeriod open_;
   int prefills_ = 0;
+  std::size_t rank_ = 0;  // Of the last of them.
   std::vector<BusyPeriod> periods_;
 };
 
@@ -213,7 +237,8 @@ double to_four_digits(double value) {
 EngineProfile fit_keeping_total(std::vector<BusyPeriod> periods, EngineProfile profile) {
   for (int round = 0; round < 8; ++round) {
     for (BusyPeriod& period : periods) {
-      period.weight = 1 / std::max({seconds_of(period.work, profile), period.seconds / 10, 1e-6});
+      const double length = std::max({seconds_of(period.work, profile), period.seconds / 10, 1e-6});
+      period.weight = 1 / (length + period.stall_seconds * period.stall_seconds / kStallDoubt);
     }
     profile = least_squares(periods, profile);
   }
@@ -235,10 +260,10 @@ EngineProfile least_squares(std::span<const BusyPeriod> periods, EngineProfile p
   constexpr int kSweeps = 5000;
   LeastSquares<kTermCount> equations;
   TermValues values{};
-  for (const auto& [work, seconds, weight, loads] : periods) {
+  for (const BusyPeriod& period : periods) {
     for (std::size_t i = 0; i < kTermCount; ++i)
-      values[i] = work.*kCostTerms[i].amount * kCostTerms[i].unit_seconds;
-    equations.add(values, seconds, weight);
+      values[i] = period.work.*kCostTerms[i].amount * kCostTerms[i].unit_seconds;
+    equations.add(values, period.seconds, period.weight);
   }
   for (std::size_t i = 0; i < kTermCount; ++i) values[i] = profile.*kCostTerms[i].price;
   equations.improve(values, kSweeps);
@@ -249,7 +274,7 @@ EngineProfile least_squares(std::span<const BusyPeriod> periods, EngineProfile p
 EngineProfile with_rounded_costs(EngineProfile profile) {
   for (const CostTerm& term : kCostTerms) profile.*term.price = to_four_digits(profile.*term.price);
   for (double* price : {&profile.cpu_us_per_token, &profile.cpu_write_us_per_token,
-                        &profile.transfer_us_per_token}) {
+                        &profile.disk_us_per_token, &profile.transfer_us_per_token}) {
     *price = to_four_digits(*price);
   }
   return profile;
@@ -291,16 +316,17 @@ CostFit fit_costs(const std::vector<BusyPeriod>& periods, const EngineProfile& b
   for (BusyPeriod& period : part) period.work.mixed_steps = 0;
   EngineProfile profile = fit_keeping_total(part, base);
   part = periods;
-  for (auto& [work, seconds, weight, loads] : part) {
-    seconds -= seconds_of({.requests = std::exchange(work.requests, 0),
-                           .request_tokens = std::exchange(work.request_tokens, 0)},
-                          profile);
+  for (BusyPeriod& period : part) {
+    Work& work = period.work;
+    period.seconds -= seconds_of({.requests = std::exchange(work.requests, 0),
+                                  .request_tokens = std::exchange(work.request_tokens, 0)},
+                                 profile);
   }
   profile = with_rounded_costs(fit_keeping_total(part, profile));
   double total = 0;
   double error = 0;
   for (const BusyPeriod& period : periods) {
-    total += period.seconds;
+    total += period.seconds + period.stall_seconds;
     error += std::abs(period.seconds - seconds_of(period.work, profile));
   }
   return {profile, error / total};

@@ -7,6 +7,7 @@
 
 #include "base/units.hpp"
 #include "replay/engine/engine_profile.hpp"
+#include "replay/engine/sequence.hpp"
 #include "replay/engine/step_cost.hpp"
 
 namespace reprise {
@@ -18,7 +19,8 @@ struct SeenRequest {
   Tokens prompt;
   Tokens cached;
   Tokens output;
-  Tokens loaded;  // Of the cached ones, from a CPU or disk tier.
+  Overheads overheads;
+  std::size_t rank = 0;  // Among workers that step together.
 };
 
 Time last_token_of(const SeenRequest& request);
@@ -27,14 +29,16 @@ Time last_token_of(const SeenRequest& request);
 struct BusyPeriod {
   Work work;
   double seconds = 0;
-  double weight = 1;   // Of its squared error.
-  bool loads = false;  // It may have waited for a tier, too.
+  double weight = 1;         // Of its squared error.
+  double stall_seconds = 0;  // Part of `seconds`.
+  bool unclear = false;  // Its work does not explain it, as where a load or a rank ran beside it.
 };
 
 void add_work(Work& sum, const Work& work, double times);
 
 // Of all the requests that one server answered in one run. `profile` gives its batch size and
-// speculation. Of several `workers` that cannot be told apart, each is taken to do an even share.
+// speculation. Workers that step together count as one. Of several `workers` that cannot be told
+// apart, each is taken to do an even share.
 std::vector<BusyPeriod> busy_periods(std::vector<SeenRequest> requests,
                                      const EngineProfile& profile, std::int64_t workers = 1);
 

@@ -68,6 +68,7 @@ constexpr ProfileField kProfileFields[] = {
     {"disk_us_per_token", &P::disk_us_per_token, "Time to load a token from the disk tier", true},
     {"fitted_batch", &P::fitted_batch, "Most requests that decoded together in the fit", true},
     {"fitted_context", &P::fitted_context, "Longest prompt in the fit", true},
+    {"fitted_miss", &P::fitted_miss, "Largest error that the fit's own check warned of", true},
     {"estimate_error", &P::estimate_error, "Mean error, if the costs are an estimate", true},
 };
 

@@ -69,6 +69,7 @@ struct EngineProfile {
   // How far the costs can be trusted. The engine does not read these.
   std::int64_t fitted_batch = 0;
   Tokens fitted_context;
+  double fitted_miss = 0;
   double estimate_error = 0;
 
   bool operator==(const EngineProfile&) const = default;
@@ -80,6 +81,7 @@ struct EngineProfile {
   double full_attention_share() const;
 
   std::int64_t all_workers() const { return workers + prefill_workers; }
+  bool has_tiers() const { return cpu_capacity.n > 0 || disk_capacity.n > 0; }
   // The tiers save prefill, so only the workers that prefill have them.
   std::int64_t tiered_workers() const { return prefill_workers > 0 ? prefill_workers : workers; }
 };

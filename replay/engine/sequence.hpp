@@ -12,6 +12,16 @@
 
 namespace reprise {
 
+// What tiers and transfers cost a request, without the queues for them.
+struct Overheads {
+  Tokens from_cpu;  // It waited for these, while the batch went on.
+  Tokens from_disk;
+  double stall_seconds = 0;  // The whole worker waited.
+  double transfer_seconds = 0;
+
+  Tokens loaded() const { return from_cpu + from_disk; }
+};
+
 // Where a request went, and when, up to its first token.
 struct Journey {
   std::size_t worker = 0;
@@ -19,9 +29,9 @@ struct Journey {
   Time arrived;
   Time routed;         // The front end is done.
   Duration loading{};  // From the CPU or disk tier, before it could start.
-  Tokens loaded;       // From there.
   Time started;        // Of the first step that prefilled it.
   Time prefilled;      // The end of the last.
+  Overheads overheads;
 
   // Leading tokens, when it was routed. Only under Engine::audit().
   Tokens seen_here;       // Sent to the same worker before, evicted or not.

@@ -175,16 +175,24 @@ bool Worker::admit(Sequence& sequence, Step& step) {
   if (!admission) return false;
   const TierHits& hits = admission->hits;
   step.stall_seconds += admission->stall_seconds;
+  Overheads& overheads = sequence.journey->overheads;
+  overheads.stall_seconds += admission->stall_seconds;
   sequence.decoding = false;
   sequence.computed = hits.all();
   const auto load = [&](double seconds) {
     sequence.loaded = link_free_ = std::max(link_free_, step.start) + engine_duration(seconds);
   };
-  if (admission->load_seconds > 0) load(admission->load_seconds);
+  if (admission->load_seconds > 0) {
+    load(admission->load_seconds);
+    overheads.from_cpu = hits.cpu;
+    overheads.from_disk = hits.disk;
+  }
   if (sequence.transfer == Sequence::Transfer::takes) {
     // It pulls what it lacks, and computes the last token again. A preemption costs a prefill.
-    load(static_cast<double>((sequence.prompt - hits.all()).n) * profile_.transfer_us_per_token *
-         1e-6);
+    const double pull = static_cast<double>((sequence.prompt - hits.all()).n) *
+                        profile_.transfer_us_per_token * 1e-6;
+    load(pull);
+    overheads.transfer_seconds = pull + profile_.transfer_ms * 1e-3;
     sequence.loaded += from_seconds(profile_.transfer_ms * 1e-3);
     sequence.computed = sequence.prompt - Tokens{1};
     sequence.transfer = Sequence::Transfer::none;
@@ -193,7 +201,6 @@ bool Worker::admit(Sequence& sequence, Step& step) {
   if (sequence.cached) return true;
   sequence.cached = hits.all();
   sequence.journey->loading = std::max(sequence.loaded, step.start) - step.start;
-  sequence.journey->loaded = hits.cpu + hits.disk;
   counters_->prompt += sequence.prompt;
   counters_->gpu_hits += hits.gpu;
   counters_->cpu_hits += hits.cpu;
@@ -211,7 +218,9 @@ void Worker::prefill(std::size_t index, Step& step) {
   step.work.add_prefill(from, end - from);
   if ((end - from).n > 1) step.work.prefill_steps = 1;  // One token runs as a decode does.
   sequence.computed = end;
-  step.stall_seconds += memory_->prefilled(sequence);
+  const double stall = memory_->prefilled(sequence);
+  step.stall_seconds += stall;
+  sequence.journey->overheads.stall_seconds += stall;
   full_at_.reset();  // The queue's head may share these blocks.
   sequence.decoding = end == sequence.length;
   if (sequence.decoding) sequence.gain = Tokens{1};

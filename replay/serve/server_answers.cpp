@@ -152,7 +152,7 @@ std::string metrics_body(const Engine& engine) {
   out.sample(static_cast<double>(count.gpu_hits.n), ",source=\"local_cache_hit\"");
   out.sample(static_cast<double>(external.n), ",source=\"external_kv_transfer\"");
   const bool has_disk = engine.profile().disk_capacity.n > 0;
-  if (engine.profile().cpu_capacity.n > 0 || has_disk) {
+  if (engine.profile().has_tiers()) {
     out.counter("prompt_tokens_cached_by_source", count.gpu_hits.n, ",source=\"device\"");
     out.sample(static_cast<double>(count.cpu_hits.n), ",source=\"host\"");
     if (has_disk) out.sample(static_cast<double>(count.disk_hits.n), ",source=\"disk\"");

@@ -280,6 +280,7 @@ def test_an_estimate_follows_the_model_and_the_chips_and_says_what_it_is(fitted,
             + ["--data-parallel-size", 2],
             "Make --prefill-workers a multiple",
         ),
+        ([*MODEL, "--engine-profile", "p.yaml", "--precision", "fp8"], "only to an estimate"),
         (["--hardware", "h200", "--chips", 8], "Add --model-config"),
         (["--model-config", "absent.json"], "no such file"),
     ],
@@ -318,14 +319,56 @@ def test_points_without_a_ttft_say_so(fitted, tmp_path):
     assert "no point has a TTFT" in fitted("--calibrate", "points.csv")[1]
 
 
-def test_waits_for_a_host_tier_are_not_taken_for_prefill(fitted, run):
-    sizes = ["--kv-capacity", "40k", "--cpu-capacity", "1M"]
+@pytest.mark.parametrize(
+    ("stated", "hidden"),
+    [
+        ("--kv-capacity 40k --cpu-capacity 1M", {"cpu_us_per_token": 20}),
+        ("--kv-capacity 40k --disk-capacity 1M", {"disk_us_per_token": 30}),
+        ("--cpu-capacity 20M --kv-capacity 1M --cpu-write-us-per-token 40", {}),
+        ("--kv-slots 8 --cpu-capacity 1M", {"cpu_us_per_token": 9, "cpu_write_us_per_token": 9}),
+        ("--workers 4 --data-parallel-size 4 --routing sticky", {}),
+        ("--long-prefill-token-threshold 128", {}),
+        ("--prefill-workers 1 --transfer-ms 200", {}),
+    ],
+)
+def test_other_waits_are_not_taken_for_prefill(fitted, run, stated, hidden):
+    costs = [text for key, cost in hidden.items() for text in ("--" + key.replace("_", "-"), cost)]
     for lanes in (4, 12):
-        run(f"c{lanes}", lanes, *TRUTH, *sizes, "--cpu-us-per-token", 20)
-    profile, _ = fitted("--calibrate", "c4", "c12", *sizes)
-    assert profile["cpu_us_per_token"] == pytest.approx(20, rel=0.15)
+        run(f"c{lanes}", lanes, *TRUTH, *stated.split(), *costs)
+    profile, _ = fitted("--calibrate", "c4", "c12", *stated.split())
+    assert {key: profile[key] for key in hidden} == pytest.approx(hidden, rel=0.15)
     assert profile["prefill_us_per_token"] == pytest.approx(60, rel=0.1)
-    assert "kv_capacity is not fitted" in fitted("--calibrate", "c4", *sizes[2:])[1]
+    assert profile["request_ms"] + profile.get("prefill_ms", 0) < 25
+
+
+def test_a_host_tier_hides_the_capacity(fitted, run):
+    run("c4", 4, "--kv-capacity", "40k", "--cpu-capacity", "1M")
+    assert "kv_capacity is not fitted" in fitted("--calibrate", "c4", "--cpu-capacity", "1M")[1]
+
+
+def test_results_say_that_their_profile_failed_its_check(fitted, run):
+    run("c4", 4, *TRUTH)
+    for flags, failed in (([], False), (["--step-ms", 30], True)):
+        assert ("does not reproduce" in fitted("--calibrate", "c4", *flags)[1]) == failed
+        warnings = str(run("new", 4, "--engine-profile", "fit.yaml")["warnings"])
+        assert ("profile missed a figure" in warnings) == failed
+
+
+def test_a_study_pays_for_the_chips_that_it_estimates_for(fitted, reprise, tmp_path):
+    study = tmp_path / "study.yaml"
+    load = ["--isl", 64, "--osl", 8, "-c", 2, "--benchmark-duration", 2, "--hardware", "h200"]
+    study.write_text("configurations: [{name: a, simulate: {workers: 2}}]")
+    reprise("sweep", study, *MODEL, *load, "--chips", 2, "-o", "out")
+    saved = json.loads(next((tmp_path / "out").rglob("run.json")).read_text())
+    four, _ = fitted(*MODEL, "--hardware", "h200", "--chips", 4, "--workers", 2)
+    assert (saved["chips"], saved["settings"]["engine"]["step_ms"]) == (4, four["step_ms"])
+
+    study.write_text(
+        "configurations: [{name: a, chips: 2, simulate: true}, {name: b, chips: 4, simulate: true}]"
+    )
+    dry = ["sweep", study, *load, "--chips", 2, "--dry-run"]
+    assert "same simulated speed" in reprise(*dry).stderr
+    assert "same simulated speed" not in reprise(*dry, *MODEL).stderr
 
 
 def test_a_study_estimates_each_combination_as_its_flags_would(fitted, reprise, tmp_path):

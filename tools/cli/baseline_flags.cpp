@@ -66,6 +66,7 @@ void supply_engine(Flags& flags, const RunSettings& saved) {
                                                  "decode_ns_per_pair",
                                                  "fitted_batch",
                                                  "fitted_context",
+                                                 "fitted_miss",
                                                  "estimate_error"};
   if (flags.given("--engine-profile") || flags.given("--calibrate")) return;
   const auto bytes = static_cast<double>(saved_count(saved, "bytes_per_token", 0));

@@ -45,7 +45,7 @@ class SlotMemory : public KvMemory {
     if (oldest == nullptr) return std::nullopt;
     Slot& slot = similar != nullptr ? *similar : *oldest;
     Admission admission{{.gpu = common(slot.held, sequence.keys, limit)}};
-    const bool tiered = profile_.cpu_capacity.n > 0 || profile_.disk_capacity.n > 0;
+    const bool tiered = profile_.has_tiers();
     if (tiered && (similar == nullptr || share(hit, slot.held.length) < kLeastKeptUnsaved)) {
       save(slot.held, admission);
       load(slot.held, sequence.keys, limit, admission);

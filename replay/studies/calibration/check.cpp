@@ -69,6 +69,16 @@ RunCheck check_run(const ObservedRun& run, const EngineProfile& profile) {
   return check;
 }
 
+double largest_miss(std::span<const RunCheck> checks) {
+  double largest = 0;
+  for (const RunCheck& check : checks) {
+    for (const CheckedFigure& figure : check.figures) {
+      if (figure.differs()) largest = std::max(largest, std::abs(figure.error()));
+    }
+  }
+  return std::round(100 * std::min(largest, 1e3)) / 100;
+}
+
 std::vector<std::string> check_lines(std::span<const RunCheck> checks, const char* row_title) {
   std::vector<std::vector<std::string>> rows{{row_title, "measured", "simulated", "error"}};
   std::vector<std::string> warnings;

@@ -36,4 +36,7 @@ RunCheck check_run(const ObservedRun& run, const EngineProfile& profile);
 // The lines of a table of measured against simulated, then a warning for each row that differs.
 std::vector<std::string> check_lines(std::span<const RunCheck> checks, const char* row_title);
 
+// The largest error among those warnings, or 0.
+double largest_miss(std::span<const RunCheck> checks);
+
 }  // namespace reprise

@@ -229,6 +229,7 @@ Calibration calibrate_on_points(const std::vector<Path>& inputs, const StatedPro
     result.notes.emplace_back(
         "Warning: no point has a TTFT, so the profile's is a guess. Its column is ttft_ms.");
   }
+  result.profile.fitted_miss = largest_miss(checks);
   std::ranges::move(check_lines(checks, "Point"), std::back_inserter(result.notes));
   return result;
 }

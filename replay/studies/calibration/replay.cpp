@@ -80,7 +80,7 @@ class Replay {
     if (served.first_token == served.start) served.first_token = emission.at;
     served.end = emission.at;
     served.cached = emission.cached;
-    served.loaded = emission.journey->loaded;
+    if (emission.first) served.overheads = emission.journey->overheads;
     if (emission.last) end(emission.request);
   }
 

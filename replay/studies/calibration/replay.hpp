@@ -9,6 +9,7 @@
 
 #include "base/units.hpp"
 #include "replay/engine/engine_profile.hpp"
+#include "replay/engine/sequence.hpp"
 
 namespace reprise {
 
@@ -33,7 +34,7 @@ struct Served {
   Time first_token;
   Time end;
   Tokens cached;
-  Tokens loaded;  // Of those, from a CPU or disk tier. Only a replay knows.
+  Overheads overheads;  // Only a replay knows them.
 };
 
 // One for each request. A request that the engine refuses takes no time.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <map>
 
 #include "base/text.hpp"
 #include "replay/engine/cache/study.hpp"
@@ -12,8 +11,9 @@
 #include "replay/studies/calibration/calibrate.hpp"
 #include "replay/studies/calibration/check.hpp"
 #include "replay/studies/calibration/front_end.hpp"
-#include "replay/studies/calibration/host_tier.hpp"
+#include "replay/studies/calibration/overheads.hpp"
 #include "replay/studies/calibration/quickest.hpp"
+#include "replay/studies/calibration/worker_requests.hpp"
 
 namespace reprise {
 namespace {
@@ -31,19 +31,6 @@ const std::vector<std::vector<double EngineProfile::*>> kCostGroups = {
     {&EngineProfile::cpu_us_per_token, &EngineProfile::cpu_write_us_per_token},
     {&EngineProfile::transfer_us_per_token}};
 
-// The most requests that decoded at once.
-std::int64_t largest_batch(const std::vector<SeenRequest>& requests) {
-  std::map<Time, std::int64_t> changes;
-  for (const SeenRequest& request : requests) {
-    ++changes[request.first_token];
-    --changes[last_token_of(request)];
-  }
-  std::int64_t batch = 0;
-  std::int64_t largest = 1;
-  for (const auto& change : changes) largest = std::max(largest, batch += change.second);
-  return largest;
-}
-
 class RunFit {
  public:
   RunFit(const std::vector<Path>& folders, const StatedProfile& stated)
@@ -59,7 +46,7 @@ class RunFit {
     find_slots();
     find_router();
     refit_cluster();
-    refit_without_loads();
+    refit_without_overheads();
     find_who_reports_hits();
     find_async_scheduling();
     correct_costs();
@@ -69,7 +56,9 @@ class RunFit {
     for (const ObservedRun& run : runs_) needed = std::max(needed, context_of(run));
     make_room_for(needed, *stated_, profile);
     note_sources();
-    std::ranges::move(check_lines(checks(profile_), "Run"), std::back_inserter(notes_));
+    const std::vector<RunCheck> all = checks(profile_);
+    profile.fitted_miss = largest_miss(all);
+    std::ranges::move(check_lines(all, "Run"), std::back_inserter(notes_));
     return {profile, notes_};
   }
 
@@ -138,6 +127,10 @@ class RunFit {
   void take_engine_defaults() {
     const EngineProfile usual;
     if (runs_.back().summary.run.urls.size() > 1) profile_.routing = "sticky";
+    const bool slots = keeps_conversations() || profile_.kv_slots > 0;
+    if (slots && profile_.cpu_capacity.n > 0 && profile_.cpu_write_us_per_token == 0) {
+      profile_.cpu_write_us_per_token = profile_.cpu_us_per_token;
+    }
     if (!keeps_conversations()) return;
     if (profile_.max_num_batched_tokens == usual.max_num_batched_tokens) {
       profile_.max_num_batched_tokens = {2048};
@@ -145,32 +138,6 @@ class RunFit {
     if (stated_->fixes("max_num_seqs") && profile_.kv_slots == 0) {
       profile_.kv_slots = profile_.max_num_seqs;
     }
-    if (profile_.cpu_capacity.n > 0 && profile_.cpu_write_us_per_token == 0) {
-      profile_.cpu_write_us_per_token = profile_.cpu_us_per_token;
-    }
-  }
-
-  // Each worker's requests, from when they left the front end.
-  std::map<std::string, std::vector<SeenRequest>> by_worker(const ObservedRun& run, bool split,
-                                                            bool from_headers) const {
-    std::map<std::string, std::vector<SeenRequest>> workers;
-    for (const ObservedRequest& request : run.requests) {
-      SeenRequest seen = request.seen;
-      if (from_headers && request.headers) {
-        seen.start = std::clamp(*request.headers, seen.start, seen.first_token);
-      }
-      if (!request.prefill_worker.empty()) {
-        workers["prefill " + request.prefill_worker].push_back(
-            {seen.start, seen.first_token, {}, seen.prompt, seen.cached, Tokens{1}, seen.loaded});
-      }
-      if (split) {
-        seen.start = seen.first_token;
-        seen.cached = seen.prompt;
-        seen.loaded = {};
-      }
-      workers[request.worker].push_back(std::move(seen));
-    }
-    return workers;
   }
 
   // Behind a prefill pool, the headers may come only after the prefill.
@@ -206,23 +173,39 @@ class RunFit {
     });
   }
 
-  // A replay shows which requests loaded, and it is truer with the costs that this gives.
-  void refit_without_loads() {
+  // A replay shows the overheads, and it is truer with the costs that this gives.
+  void refit_without_overheads() {
     const EngineProfile server = server_of(runs_.back(), profile_);
-    if (server.kv_slots > 0 || (server.cpu_capacity + server.disk_capacity).n == 0) return;
-    std::optional<double> price;
+    if (!server.has_tiers() && server.prefill_workers == 0) return;
+    std::vector<std::string> unknown;
+    const auto price = [&](bool disk, const char* key, double& cost) {
+      const Tokens capacity = disk ? server.disk_capacity : server.cpu_capacity;
+      if (capacity.n == 0 || stated_->fixes(key) || fits_stalls()) return;
+      const std::optional<double> found = load_price(runs_, profile_, disk);
+      cost = found.value_or(cost);
+      if (!found) unknown.push_back(replaced(key, "_", "-"));
+    };
     for (int round = 0; round < 3; ++round) {
-      for (ObservedRun& run : runs_) mark_loads(run, server_of(run, profile_));
+      for (ObservedRun& run : runs_) mark_overheads(run, server_of(run, profile_));
       for (const CostTerm& term : kCostTerms) profile_.*term.price = stated_->base.*term.price;
-      notes_.front() = fit_costs_to_tokens(front_end_at(0.5));
+      // llama.cpp holds the headers back through a stall.
+      notes_.front() = fit_costs_to_tokens(front_end_at(server.kv_slots > 0 ? 0.1 : 0.5));
       refit_cluster();
-      if (server.disk_capacity.n == 0) price = load_price(runs_, profile_);
-      profile_.cpu_us_per_token = price.value_or(profile_.cpu_us_per_token);
+      unknown.clear();
+      price(/*disk=*/false, "cpu_us_per_token", profile_.cpu_us_per_token);
+      price(/*disk=*/true, "disk_us_per_token", profile_.disk_us_per_token);
       profile_ = with_rounded_costs(profile_);
     }
-    if (price || stated_->fixes("cpu_us_per_token")) return;
-    notes_.emplace_back(
-        "The runs do not show what a load from a tier costs. Give --cpu-us-per-token.");
+    for (const std::string& flag : unknown) {
+      notes_.push_back(fmt::format("The runs do not show what a load costs. Give --{}.", flag));
+    }
+  }
+
+  // llama.cpp stalls both to save and to load, and the two are taken to keep their ratio.
+  bool fits_stalls() const {
+    const EngineProfile server = server_of(runs_.back(), profile_);
+    return server.kv_slots > 0 && server.cpu_capacity.n > 0 && server.disk_capacity.n == 0 &&
+           !stated_->fixes("cpu_us_per_token") && !stated_->fixes("cpu_write_us_per_token");
   }
 
   // Returns a note on the fit.
@@ -235,24 +218,31 @@ class RunFit {
     for (const ObservedRun& run : runs_) {
       const EngineProfile server = server_of(run, profile_);
       auto workers = by_worker(run, server.prefill_workers > 0, front_end.has_value());
+      const std::int64_t ranks = server.data_parallel_size;
       const std::int64_t merged = workers.size() == 1 ? server.workers : 1;
-      for (auto& [name, seen] : workers) {
+      for (const auto& [name, seen] : workers) {
         jitters.push_back(fit_jitter(seen));
         profile_.fitted_batch =
             std::max(profile_.fitted_batch, (largest_batch(seen) + merged - 1) / merged);
-        std::ranges::move(busy_periods(std::move(seen), server, merged),
-                          std::back_inserter(periods));
+      }
+      for (auto& seen : by_group(std::move(workers), static_cast<std::size_t>(ranks))) {
+        std::ranges::move(
+            busy_periods(std::move(seen), server, std::max<std::int64_t>(1, merged / ranks)),
+            std::back_inserter(periods));
       }
       for (const ObservedRequest& request : run.requests) {
         profile_.fitted_context = std::max(profile_.fitted_context, request.seen.prompt);
       }
       requests += run.requests.size();
     }
-    if (!std::ranges::all_of(periods, &BusyPeriod::loads)) {
-      std::erase_if(periods, [](const BusyPeriod& period) { return period.loads; });
+    if (!std::ranges::all_of(periods, &BusyPeriod::unclear)) {
+      std::erase_if(periods, [](const BusyPeriod& period) { return period.unclear; });
     }
     if (front_end) profile_.request_ms = profile_.request_us_per_token = 0;
-    const CostFit fit = fit_costs(periods, profile_);
+    const double factor = fits_stalls() ? stall_factor(periods, profile_) : 1;
+    profile_.cpu_us_per_token *= factor;
+    profile_.cpu_write_us_per_token *= factor;
+    const CostFit fit = fit_costs(without_stalls(std::move(periods), factor), profile_);
     profile_ = fit.profile;
     if (front_end) front_end->add_to(profile_);
     std::ranges::sort(jitters);
@@ -357,7 +347,7 @@ class RunFit {
   // Elsewhere a search would only find costs that match an evicting run by chance.
   void correct_costs() {
     const EngineProfile server = server_of(runs_.back(), profile_);
-    if (server.all_workers() == 1 && (server.cpu_capacity + server.disk_capacity).n == 0) return;
+    if (server.all_workers() == 1 && !server.has_tiers()) return;
     const double before = misfit(profile_, &RunCheck::misfit);
     if (before < kFarOff * static_cast<double>(runs_.size())) return;
     EngineProfile best = profile_;
@@ -374,13 +364,17 @@ class RunFit {
     };
     for (const double factor : {4.0, 2.0, 1.4, 1.15}) {
       for (const auto& group : kCostGroups) {
+        if (server.all_workers() == 1 && group.front() != &EngineProfile::cpu_us_per_token)
+          continue;
         const bool up = improves(group, factor);
         while (improves(group, up ? factor : 1 / factor)) continue;
       }
     }
     if (least > 0.6 * before) return;
     profile_ = best;
-    notes_.emplace_back("Those costs replayed the runs badly, and were scaled to do better.");
+    notes_.emplace_back(
+        "Those costs replayed the runs badly, and were scaled to do better. Such costs may not "
+        "hold for other deployments.");
   }
 
   void note_sources() {
