@@ -55,6 +55,53 @@ class MetricsText {
   std::string text_;
 };
 
+class MetricValues {
+ public:
+  void sample(double value, std::string_view /*labels*/ = "") { values.push_back(value); }
+  template <class Value>
+  void gauge(std::string_view /*name*/, const Engine& engine, Value EngineLoad::*value) {
+    for (std::size_t i = 0; std::cmp_less(i, engine.profile().all_workers()); ++i) {
+      sample(static_cast<double>(engine.load(i).*value));
+    }
+  }
+  void counter(std::string_view /*name*/, std::int64_t value, std::string_view /*labels*/ = "") {
+    sample(static_cast<double>(value));
+  }
+
+  std::vector<double> values;
+};
+
+template <class Out>
+void add_metrics(const Engine& engine, Out& out) {
+  const EngineCounters& count = engine.counters();
+  const Tokens external = count.cpu_hits + count.disk_hits;
+  out.gauge("num_requests_running", engine, &EngineLoad::running);
+  out.gauge("num_requests_waiting", engine, &EngineLoad::waiting);
+  out.gauge("kv_cache_usage_perc", engine, &EngineLoad::kv_usage);
+  out.counter("prompt_tokens", count.prompt.n);
+  out.counter("generation_tokens", count.generated.n);
+  out.counter("num_preemptions", count.preemptions);
+  out.counter("prefix_cache_queries", count.prompt.n);
+  out.counter("prefix_cache_hits", count.gpu_hits.n);
+  out.counter("prompt_tokens_by_source", (count.prompt - count.gpu_hits - external).n,
+              ",source=\"local_compute\"");
+  out.sample(static_cast<double>(count.gpu_hits.n), ",source=\"local_cache_hit\"");
+  out.sample(static_cast<double>(external.n), ",source=\"external_kv_transfer\"");
+  const bool has_disk = engine.profile().disk_capacity.n > 0;
+  if (engine.profile().has_tiers()) {
+    out.counter("prompt_tokens_cached_by_source", count.gpu_hits.n, ",source=\"device\"");
+    out.sample(static_cast<double>(count.cpu_hits.n), ",source=\"host\"");
+    if (has_disk) out.sample(static_cast<double>(count.disk_hits.n), ",source=\"disk\"");
+    out.counter("external_prefix_cache_queries", (count.prompt - count.gpu_hits).n);
+    out.counter("external_prefix_cache_hits", external.n);
+  }
+  if (engine.profile().draft_length > 0) {
+    out.counter("spec_decode_num_drafts", count.drafts);
+    out.counter("spec_decode_num_draft_tokens", count.drafted.n);
+    out.counter("spec_decode_num_accepted_tokens", count.accepted.n);
+  }
+}
+
 // As Dynamo names them. Empty with one worker.
 std::string workers_field(const Journey& journey, const EngineProfile& profile) {
   if (profile.all_workers() == 1) return "";
@@ -136,35 +183,15 @@ std::string tokenize_body(const std::vector<std::int32_t>& tokens, const EngineP
 }
 
 std::string metrics_body(const Engine& engine) {
-  const EngineCounters& count = engine.counters();
-  const Tokens external = count.cpu_hits + count.disk_hits;
   MetricsText out;
-  out.gauge("num_requests_running", engine, &EngineLoad::running);
-  out.gauge("num_requests_waiting", engine, &EngineLoad::waiting);
-  out.gauge("kv_cache_usage_perc", engine, &EngineLoad::kv_usage);
-  out.counter("prompt_tokens", count.prompt.n);
-  out.counter("generation_tokens", count.generated.n);
-  out.counter("num_preemptions", count.preemptions);
-  out.counter("prefix_cache_queries", count.prompt.n);
-  out.counter("prefix_cache_hits", count.gpu_hits.n);
-  out.counter("prompt_tokens_by_source", (count.prompt - count.gpu_hits - external).n,
-              ",source=\"local_compute\"");
-  out.sample(static_cast<double>(count.gpu_hits.n), ",source=\"local_cache_hit\"");
-  out.sample(static_cast<double>(external.n), ",source=\"external_kv_transfer\"");
-  const bool has_disk = engine.profile().disk_capacity.n > 0;
-  if (engine.profile().has_tiers()) {
-    out.counter("prompt_tokens_cached_by_source", count.gpu_hits.n, ",source=\"device\"");
-    out.sample(static_cast<double>(count.cpu_hits.n), ",source=\"host\"");
-    if (has_disk) out.sample(static_cast<double>(count.disk_hits.n), ",source=\"disk\"");
-    out.counter("external_prefix_cache_queries", (count.prompt - count.gpu_hits).n);
-    out.counter("external_prefix_cache_hits", external.n);
-  }
-  if (engine.profile().draft_length > 0) {
-    out.counter("spec_decode_num_drafts", count.drafts);
-    out.counter("spec_decode_num_draft_tokens", count.drafted.n);
-    out.counter("spec_decode_num_accepted_tokens", count.accepted.n);
-  }
+  add_metrics(engine, out);
   return out.take();
+}
+
+std::vector<double> metric_values(const Engine& engine) {
+  MetricValues out;
+  add_metrics(engine, out);
+  return std::move(out.values);
 }
 
 }  // namespace reprise

@@ -55,5 +55,7 @@ std::string tokenize_body(const std::vector<std::int32_t>& tokens, const EngineP
 
 // In the Prometheus text format.
 std::string metrics_body(const Engine& engine);
+// Only the samples' values, in that order. An engine always has the same samples.
+std::vector<double> metric_values(const Engine& engine);
 
 }  // namespace reprise

@@ -184,8 +184,9 @@ class VirtualRun {
   // As a real run does, so that queues, preemptions and tiers show in the result. A very long run
   // is sampled less often, and one of unknown length ever less often.
   void scrape() {
-    samples_.add_scrape(std::string{kSimulatedModel}, now_,
-                        parse_prometheus(metrics_body(engine_)));
+    const std::vector<double> values = metric_values(engine_);
+    for (std::size_t i = 0; i < values.size(); ++i) scraped_.at(i).value = values[i];
+    samples_.add_scrape(std::string{kSimulatedModel}, now_, scraped_);
     const Duration elapsed = now_ - recorder_.status().profiling_start.value_or(now_);
     const Duration step = elapsed < window_ ? window_ / 20'000 : elapsed / 3'600;
     next_scrape_ = now_ + std::max<Duration>(std::chrono::seconds{1}, step);
@@ -260,6 +261,7 @@ class VirtualRun {
   Engine engine_;
   Recorder recorder_;
   SampleLog samples_;
+  std::vector<SeriesValue> scraped_ = parse_prometheus(metrics_body(engine_));
   std::optional<Path> truth_file_;
   std::string truth_;
   Time now_;
