@@ -235,7 +235,10 @@ class RunFit {
       }
       requests += run.requests.size();
     }
-    if (!std::ranges::all_of(periods, &BusyPeriod::unclear)) {
+    const auto shows_prefill = [](const BusyPeriod& period) {
+      return !period.unclear && period.work.prefill_tokens > 0;
+    };
+    if (std::ranges::any_of(periods, shows_prefill)) {
       std::erase_if(periods, [](const BusyPeriod& period) { return period.unclear; });
     }
     if (front_end) profile_.request_ms = profile_.request_us_per_token = 0;
