@@ -35,8 +35,10 @@ WorkerRequests by_worker(const ObservedRun& run, bool split, bool from_headers) 
 
 std::vector<std::vector<SeenRequest>> by_group(WorkerRequests workers, std::size_t ranks) {
   std::map<std::tuple<bool, std::size_t, std::string>, std::vector<SeenRequest>> ordered;
-  for (auto& [name, seen] : workers) {
-    ordered[{name.starts_with("prefill "), name.size(), name}] = std::move(seen);
+  while (!workers.empty()) {
+    const auto worker = workers.extract(workers.begin());
+    const std::string& name = worker.key();
+    ordered[{name.starts_with("prefill "), name.size(), name}] = std::move(worker.mapped());
   }
   std::vector<std::vector<SeenRequest>> groups;
   std::array<std::size_t, 2> counts{};  // By pool.
