@@ -78,6 +78,8 @@ Duration parse_duration(std::string_view text) {
   return total;
 }
 
+bool is_in_bytes(std::string_view text) { return lower_case(trimmed(text)).ends_with('b'); }
+
 std::int64_t parse_count(std::string_view text) {
   const std::string_view number = trimmed(text);
   const bool bytes = number.ends_with('B') || number.ends_with("kb") || number.ends_with("mb") ||

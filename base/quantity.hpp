@@ -18,5 +18,7 @@ Duration parse_duration(std::string_view text);
 
 // 4096, 256k, 3M, 80GB. k, M, G and T are powers of 1000; Ki, Mi, Gi and Ti of 1024.
 std::int64_t parse_count(std::string_view text);
+// Whether such a count ends in a unit of bytes, as 80GB does.
+bool is_in_bytes(std::string_view text);
 
 }  // namespace reprise

@@ -73,7 +73,7 @@ void set_chips(Configuration& c, int chips) {
 }
 
 double parse_host_memory(const std::string& typed) {
-  if (!lower_case(trimmed(typed)).ends_with('b') && trimmed(typed) != "0") {
+  if (!is_in_bytes(typed) && trimmed(typed) != "0") {
     throw InputError{printable(typed) + " has no unit of bytes", "Write it like 512GB or 2TB."};
   }
   return static_cast<double>(parse_count(typed)) / 1e9;

@@ -194,8 +194,7 @@ std::vector<std::uint32_t> find_workers(const ServedRun& run, RequestGroups& gro
       };
       if (std::ranges::any_of(workers, joined)) continue;
       if (fitting == 0 || (fitting > 1 && (!choosing || group.first < 1))) continue;
-      // Workers that fell idle together may swap. That misleads only about the turns across the
-      // gap.
+      // Workers that fell idle together may swap, which misleads only across the gap.
       if (fitting > 1) chosen += std::min(group.first, kTurnsAcrossGap);
       groups.join(groups.leader(*std::ranges::find_if(workers, fits)), groups.leader(group.second));
     }

@@ -1,6 +1,7 @@
 #include "metrics/records/run_settings.hpp"
 
 #include <cmath>
+#include <cstdlib>
 
 #include "metrics/records/saved_field.hpp"
 
@@ -135,6 +136,13 @@ RunSettings settings_from(const Json& json, const Path& file) {
                                  value.is_string() ? value.get<std::string>() : to_text(value));
   }
   return settings;
+}
+
+double engine_number(const RunSettings& settings, std::string_view key, double otherwise) {
+  for (const auto& [saved, value] : settings.engine) {
+    if (saved == key) return std::strtod(value.c_str(), nullptr);
+  }
+  return otherwise;
 }
 
 }  // namespace reprise

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -80,5 +81,8 @@ Json settings_json(const RunSettings::Client& client);
 
 // Throws InputError naming `file`.
 RunSettings settings_from(const Json& json, const Path& file);
+
+// A number of a simulated run's engine. Keys at their defaults may not be saved.
+double engine_number(const RunSettings& settings, std::string_view key, double otherwise = 0);
 
 }  // namespace reprise

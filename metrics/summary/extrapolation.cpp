@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/text.hpp"
 
@@ -11,12 +10,7 @@ namespace reprise {
 
 void warn_of_extrapolation(Summary& summary) {
   constexpr double kFarOutside = 1.5;
-  const auto key = [&](std::string_view name) {
-    for (const auto& [saved, value] : summary.run.settings.engine) {
-      if (saved == name) return std::strtod(value.c_str(), nullptr);
-    }
-    return 0.0;
-  };
+  const auto key = [&](std::string_view name) { return engine_number(summary.run.settings, name); };
   const auto warn = [&](const std::string& text) {
     summary.warnings.insert(summary.warnings.begin(), text);
   };
@@ -39,8 +33,7 @@ void warn_of_extrapolation(Summary& summary) {
   if (const double miss = key("fitted_miss"); miss > 0) {
     warn(
         fmt::format("The engine's profile missed a figure of the measurements that it was fitted "
-                    "to by {:.0f}%. "
-                    "The notes of its calibration say which.",
+                    "to by {:.0f}%. The notes of its calibration say which.",
                     100 * miss));
   }
   if (const double error = key("estimate_error"); error > 0) warn(estimate_text(error));

@@ -30,7 +30,7 @@ struct BusyPeriod {
   Work work;
   double seconds = 0;
   double weight = 1;         // Of its squared error.
-  double stall_seconds = 0;  // Part of `seconds`.
+  double stall_seconds = 0;  // Part of `seconds`, until it is taken out for a fit.
   bool unclear = false;  // Its work does not explain it, as where a load or a rank ran beside it.
 };
 

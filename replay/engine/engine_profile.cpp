@@ -109,6 +109,8 @@ double EngineProfile::full_attention_share() const {
   return sliding_window.n > 0 ? std::max(1 - window_share, 0.001) : 1;
 }
 
+std::string ProfileField::flag() const { return "--" + replaced(std::string{name}, "_", "-"); }
+
 std::string ProfileField::get(const EngineProfile& profile) const {
   if (const auto* tokens = std::get_if<0>(&member)) return std::to_string((profile.**tokens).n);
   if (const auto* count = std::get_if<1>(&member)) return std::to_string(profile.**count);
@@ -137,8 +139,6 @@ void ProfileField::set(EngineProfile& profile, std::string_view typed) const {
 }
 
 std::span<const ProfileField> profile_fields() { return kProfileFields; }
-
-bool is_in_bytes(std::string_view typed) { return lower_case(trimmed(typed)).ends_with('b'); }
 
 Tokens parse_capacity(std::string_view typed, std::int64_t bytes_per_token) {
   const std::int64_t count = parse_count(typed);

@@ -96,6 +96,7 @@ struct ProfileField {
   // Left out of saved files at its default, so that sweeps from before it still resume.
   bool optional = false;
 
+  std::string flag() const;
   bool is_saved(const EngineProfile& profile) const { return !optional || get(profile) != get({}); }
   std::string get(const EngineProfile& profile) const;
   // A size in bytes is divided by the profile's bytes_per_token. Throws InputError.
@@ -104,8 +105,6 @@ struct ProfileField {
 
 // Set values in this order: bytes_per_token comes before the sizes that need it.
 std::span<const ProfileField> profile_fields();
-
-bool is_in_bytes(std::string_view typed);
 
 // "3M" tokens, or "80GB" if `bytes_per_token` is above 0. Throws InputError.
 Tokens parse_capacity(std::string_view typed, std::int64_t bytes_per_token);

@@ -1,6 +1,7 @@
 #include "tools/cli/baseline_flags.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "base/inputs.hpp"
@@ -43,13 +44,6 @@ void supply_client(Flags& flags, const RunInfo& run, const RunSettings::Client& 
   if (!client.session_headers.empty()) flags.supply("--session-header", client.session_headers);
 }
 
-std::int64_t saved_count(const RunSettings& saved, const std::string& key, std::int64_t otherwise) {
-  for (const auto& [name, value] : saved.engine) {
-    if (name == key) return parse_count(value);
-  }
-  return otherwise;
-}
-
 // A saved key would override what the typed flags describe, so those keys are left to them.
 void supply_engine(Flags& flags, const RunSettings& saved) {
   static const std::set<std::string> of_model{"bytes_per_token", "sliding_window", "window_share",
@@ -69,7 +63,7 @@ void supply_engine(Flags& flags, const RunSettings& saved) {
                                                  "fitted_miss",
                                                  "estimate_error"};
   if (flags.given("--engine-profile") || flags.given("--calibrate")) return;
-  const auto bytes = static_cast<double>(saved_count(saved, "bytes_per_token", 0));
+  const double bytes = engine_number(saved, "bytes_per_token");
   for (const auto& [key, value] : saved.engine) {
     if (flags.given("--model-config") && of_model.contains(key)) continue;
     if (flags.given("--hardware") && of_estimate.contains(key)) continue;
@@ -122,8 +116,8 @@ void BaselineFlags::supply_chips(std::int64_t workers) {
   const RunInfo run = load_run_info(runs_.front());
   if (run.chips == 0) return;
   const std::int64_t before = run.simulated
-                                  ? saved_count(run.settings, "workers", 1) +
-                                        saved_count(run.settings, "prefill_workers", 0)
+                                  ? std::llround(engine_number(run.settings, "workers", 1) +
+                                                 engine_number(run.settings, "prefill_workers"))
                                   : server_facts(runs_.front(), run).applied_to({}).all_workers();
   // A real server may have more workers than its metrics show.
   if (workers == before || (run.simulated && before > 0 && run.chips * workers % before == 0)) {

@@ -12,10 +12,6 @@
 namespace reprise {
 namespace {
 
-std::string flag_of(const ProfileField& field) {
-  return "--" + replaced(std::string{field.name}, "_", "-");
-}
-
 bool has_memory_in_bytes(const Path& profile) {
   const YamlValue tree = read_yaml_tree(profile);
   const YamlValue* capacity = tree.find("kv_capacity");
@@ -32,7 +28,7 @@ void EngineFlags::define(Flags& flags, const char* section) {
   model_.define_hardware(flags, section);
   for (const ProfileField& field : profile_fields()) {
     if (field.name == "block_size") flags.section("");  // It and those after it are rarely needed.
-    flags.parsed(flag_of(field), field.name == "routing" ? "NAME" : "N",
+    flags.parsed(field.flag(), field.name == "routing" ? "NAME" : "N",
                  fmt::format("{} ({})", field.meaning, field.get({})),
                  [this, &field](const std::string& typed) {
                    // A bad value is reported here, under the flag's name.
@@ -112,7 +108,7 @@ std::vector<std::string> EngineFlags::notes(const EngineProfile& profile) const 
     for (const ProfileField& field : profile_fields()) {
       if (holds || !field.name.starts_with(start) || typed(field.name) == nullptr) continue;
       if (field.get(profile) == field.get({})) continue;
-      notes.push_back(fmt::format("Warning: {} does nothing without {}.", flag_of(field), needed));
+      notes.push_back(fmt::format("Warning: {} does nothing without {}.", field.flag(), needed));
     }
   }
   return notes;

@@ -27,7 +27,7 @@ inline void assign(Path& to, const std::string& typed) { to = typed; }
 inline void assign(double& to, const std::string& typed) { to = parse_number(typed); }
 inline void assign(Duration& to, const std::string& typed) { to = parse_duration(typed); }
 inline void assign(Tokens& to, const std::string& typed) {
-  if (lower_case(trimmed(typed)).ends_with('b')) {
+  if (is_in_bytes(typed)) {
     throw InputError{printable(typed) + " is in bytes", "Give tokens, such as 256k."};
   }
   to.n = parse_count(typed);

@@ -1,7 +1,6 @@
 #include "replay/studies/calibration/overheads.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 
 #include "base/percentile.hpp"
@@ -70,11 +69,7 @@ std::vector<BusyPeriod> without_stalls(std::vector<BusyPeriod> periods, double f
 
 double stall_factor(const std::vector<BusyPeriod>& periods, const EngineProfile& profile) {
   const auto miss = [&](double factor) {
-    const std::vector<BusyPeriod> rest = without_stalls(periods, factor);
-    const EngineProfile fitted = fit_costs(rest, profile).profile;
-    double sum = 0;
-    for (const BusyPeriod& one : rest) sum += std::abs(one.seconds - seconds_of(one.work, fitted));
-    return sum;
+    return fit_costs(without_stalls(periods, factor), profile).error;
   };
   double best = 1;
   double least = miss(best);

@@ -38,9 +38,7 @@ bool carries_over(const std::string& flag) {
                                                  "--power",
                                                  "--host-memory",
                                                  "--host-memory-price"};
-  const auto is_engine_key = [&](const ProfileField& field) {
-    return flag == "--" + replaced(field.name, "_", "-");
-  };
+  const auto is_engine_key = [&](const ProfileField& field) { return flag == field.flag(); };
   return flag.starts_with("--") && !left_behind.contains(flag) &&
          std::ranges::none_of(profile_fields(), is_engine_key);
 }
